@@ -1,0 +1,41 @@
+cmake_minimum_required(VERSION 3.25)
+project(vlactl LANGUAGES CXX)
+
+option(VLA_CUDA "Train on NVIDIA GPUs, with NCCL" OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+include(cmake/targets.cmake)
+
+find_package(absl CONFIG REQUIRED)
+find_package(Protobuf CONFIG REQUIRED)
+find_package(gRPC CONFIG REQUIRED)
+find_package(Arrow CONFIG REQUIRED)
+find_package(Parquet CONFIG REQUIRED)
+find_package(CLI11 CONFIG REQUIRED)
+find_package(GTest CONFIG REQUIRED)
+find_package(httplib CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+find_package(prometheus-cpp CONFIG REQUIRED)
+find_package(yaml-cpp CONFIG REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(sqlite REQUIRED IMPORTED_TARGET sqlite3)
+pkg_check_modules(ffmpeg REQUIRED IMPORTED_TARGET libavcodec libavformat libavutil libswscale)
+
+# The libraries that any file may use. tests/gpu defines this from its bundle.
+add_library(vla_foundation INTERFACE)
+target_link_libraries(vla_foundation INTERFACE
+  absl::absl_check absl::absl_log absl::cleanup absl::crc32c absl::flat_hash_map
+  absl::log_initialize absl::statusor absl::str_format absl::strings
+  absl::synchronization absl::time nlohmann_json::nlohmann_json
+  protobuf::libprotobuf utf8_range::utf8_validity)
+add_link_options(-Wl,--as-needed)
+include(cmake/torch.cmake)
+
+add_subdirectory(proto)
+add_subdirectory(common)
+add_subdirectory(server)
+add_subdirectory(worker)
+add_subdirectory(cli)
+add_custom_target(programs DEPENDS vlactl vla-server vla-worker vla-rank)
+
+enable_testing()
+add_subdirectory(tests)

@@ -1,0 +1,99 @@
+// up, down and workers.
+#include <algorithm>
+#include <iostream>
+#include <set>
+
+#include "absl/strings/str_join.h"
+#include "cli/listing.h"
+#include "cli/local_cluster.h"
+#include "common/base/text.h"
+
+namespace vla {
+namespace {
+
+absl::Status RequireLocal(const Client& client) {
+  if (client.is_local()) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      "up and down manage the cluster of VLA_HOME; unset VLA_SERVER, and leave "
+      "out --server");
+}
+
+std::string DescribeSlots(const v1::WorkerIdentity& worker) {
+  const v1::Slot& slot = worker.slots(0);
+  return absl::StrCat(Counted(worker.slots_size(), "slot"), ", each with ",
+                      slot.gpu_name().empty() ? "" : slot.gpu_name() + " and ",
+                      Counted(slot.cores(), "core"));
+}
+
+}  // namespace
+
+absl::Status EnsureLocalCluster(Client& client) {
+  VLA_ASSIGN_OR_RETURN(const LocalCluster cluster,
+                       StartLocalCluster(client, {}));
+  if (cluster.started_anything) {
+    std::cerr << "Started the local cluster: " << DescribeSlots(cluster.worker)
+              << ". `vlactl down` stops it.\n";
+  }
+  return absl::OkStatus();
+}
+
+absl::Status UpCommand(Client& client, const Options& options) {
+  VLA_RETURN_IF_ERROR(RequireLocal(client));
+  VLA_ASSIGN_OR_RETURN(const LocalCluster cluster,
+                       StartLocalCluster(client, options));
+  if (options.json) {
+    PrintJson({{"address", cluster.address},
+               {"http_url", cluster.http_url},
+               {"server_pid", cluster.server_pid},
+               {"worker_pid", cluster.worker.pid()},
+               {"home", client.home().root().string()},
+               {"token_file", client.home().token_file().string()}});
+    return absl::OkStatus();
+  }
+  std::cout << (cluster.started_anything ? "The cluster is up.\n"
+                                         : "The cluster was up already.\n");
+  Table table;
+  table.Add({"Coordinator", cluster.address});
+  table.Add({"Metrics", cluster.http_url + "/metrics"});
+  table.Add({"Worker", absl::StrCat(cluster.worker.name(), ": ",
+                                    DescribeSlots(cluster.worker))});
+  table.Add({"State folder", client.home().root().string()});
+  table.Flush();
+  return absl::OkStatus();
+}
+
+absl::Status DownCommand(Client& client, const Options& options) {
+  VLA_RETURN_IF_ERROR(RequireLocal(client));
+  VLA_ASSIGN_OR_RETURN(const bool stopped, StopLocalCluster(client.home()));
+  if (options.json) {
+    PrintJson({{"stopped", stopped}});
+  } else {
+    std::cout << (stopped ? "The cluster is down. Unfinished jobs go on at the "
+                            "next `vlactl up`.\n"
+                          : "No cluster was running.\n");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status WorkersCommand(Client& client, const Options& options) {
+  VLA_ASSIGN_OR_RETURN(
+      const auto listed,
+      client.Call(&Client::Stub::ListWorkers, v1::ListWorkersRequest()));
+  Listing listing(options.json, {"NAME", "STATE", "SLOTS", "FREE", "JOBS"},
+                  "No workers. `vlactl up` starts one.");
+  for (const v1::WorkerStatus& worker : listed.workers()) {
+    std::set<std::string> jobs(worker.slot_jobs().begin(),
+                               worker.slot_jobs().end());
+    jobs.erase("");
+    listing.Add(
+        worker,
+        {worker.identity().name(), worker.state(),
+         DescribeSlots(worker.identity()),
+         absl::StrCat(std::ranges::count(worker.slot_jobs(), std::string())),
+         absl::StrJoin(jobs, " ")});
+  }
+  listing.Close();
+  return absl::OkStatus();
+}
+
+}  // namespace vla

@@ -1,0 +1,72 @@
+// vlactl's commands. An InvalidArgument error is the user's slip, and gives
+// exit status 2; any other gives 1.
+#ifndef VLA_CLI_COMMANDS_H_
+#define VLA_CLI_COMMANDS_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+
+namespace vla {
+
+class Client;
+
+// The command line. Each command reads its own part.
+struct Options {
+  std::string server;
+  bool json = false;
+  std::string job;
+
+  // up
+  std::optional<int> slots;
+  std::optional<int> port;
+  std::optional<int> http_port;
+  // submit
+  std::string job_file;
+  std::vector<std::string> overrides;
+  std::string submission_key;
+  bool watch = false;
+  // logs
+  std::optional<int> rank;
+  bool follow = false;
+  // metrics
+  std::optional<int64_t> last;
+  bool epochs = false;
+  // export
+  std::string to;
+  int64_t checkpoint_step = 0;
+};
+
+// cluster.cc
+absl::Status UpCommand(Client& client, const Options& options);
+absl::Status DownCommand(Client& client, const Options& options);
+absl::Status WorkersCommand(Client& client, const Options& options);
+// Starts whatever is missing of the home's coordinator and worker, and says so
+// on standard error.
+absl::Status EnsureLocalCluster(Client& client);
+
+// control.cc
+absl::Status SubmitCommand(Client& client, const Options& options);
+absl::Status WaitCommand(Client& client, const Options& options);
+absl::Status WatchCommand(Client& client, const Options& options);
+absl::Status CancelCommand(Client& client, const Options& options);
+
+// status.cc
+absl::Status JobsCommand(Client& client, const Options& options);
+absl::Status StatusCommand(Client& client, const Options& options);
+
+// history.cc
+absl::Status EventsCommand(Client& client, const Options& options);
+absl::Status LogsCommand(Client& client, const Options& options);
+absl::Status MetricsCommand(Client& client, const Options& options);
+absl::Status CheckpointsCommand(Client& client, const Options& options);
+
+// export.cc
+absl::Status ExportCommand(Client& client, const Options& options);
+
+}  // namespace vla
+
+#endif  // VLA_CLI_COMMANDS_H_

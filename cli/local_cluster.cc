@@ -1,0 +1,193 @@
+#include "cli/local_cluster.h"
+
+#include <fcntl.h>
+
+#include <csignal>
+#include <optional>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/time/clock.h"
+#include "common/base/file_lock.h"
+#include "common/base/process.h"
+#include "common/base/proto_json.h"
+#include "proto/state.pb.h"
+
+namespace vla {
+namespace {
+
+constexpr absl::Duration kPollInterval = absl::Milliseconds(5);
+constexpr absl::Duration kStartTimeout = absl::Seconds(60);
+// More than a worker takes to let its jobs save.
+constexpr absl::Duration kStopTimeout = absl::Seconds(40);
+
+struct Daemon {
+  // Why it ended, in its own last words.
+  absl::Status Failure() const {
+    const std::string text = ReadFile(log, int64_t{1} << 30).value_or("");
+    const std::string_view lines = absl::StripAsciiWhitespace(text);
+    return absl::FailedPreconditionError(absl::StrCat(
+        program, " did not start: ", lines.substr(lines.rfind('\n') + 1),
+        " (from ", log.string(), ")"));
+  }
+
+  std::string program;
+  fs::path log;
+  pid_t pid = 0;
+};
+
+// Without `output`, standard output goes to the log too.
+absl::Status Launch(Daemon& daemon, const Home& home,
+                    std::vector<std::string> flags, std::optional<int> output) {
+  VLA_ASSIGN_OR_RETURN(
+      const Descriptor log,
+      OpenFile(daemon.log, O_WRONLY | O_CREAT | O_APPEND, 0600));
+  flags.insert(flags.begin(), SiblingProgram(daemon.program));
+  VLA_ASSIGN_OR_RETURN(
+      daemon.pid, Spawn({.arguments = std::move(flags),
+                         .environment = {{"VLA_HOME", home.root()}},
+                         .outputs = {output.value_or(log.get()), log.get()},
+                         .detach = true,
+                         .working_dir = "/"}));
+  return absl::OkStatus();
+}
+
+absl::Status CheckUnchanged(std::string_view flag, std::optional<int> asked,
+                            int running) {
+  if (asked.value_or(0) == 0 || asked == running) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      absl::StrCat("the cluster is running with ", flag, " ", running,
+                   "; to change that, run `vlactl down` first"));
+}
+
+absl::StatusOr<pid_t> StartServer(const Home& home, const Options& options) {
+  std::vector<std::string> flags;
+  if (options.port) flags.push_back(absl::StrCat("--port=", *options.port));
+  if (options.http_port) {
+    flags.push_back(absl::StrCat("--http_port=", *options.http_port));
+  }
+  VLA_ASSIGN_OR_RETURN(Pipe ready, Pipe::Make());
+  Daemon server = {"vla-server", home.server_log()};
+  VLA_RETURN_IF_ERROR(Launch(server, home, flags, ready.write_end.get()));
+  ready.write_end.Reset();
+  char byte = 0;
+  if (TEMP_FAILURE_RETRY(read(ready.read_end.get(), &byte, 1)) == 1)
+    return server.pid;
+  WaitForExit(server.pid);
+  return server.Failure();
+}
+
+absl::StatusOr<v1::WorkerIdentity> AwaitWorker(Client& client,
+                                               const Daemon& worker) {
+  for (const absl::Time deadline = absl::Now() + kStartTimeout;
+       absl::Now() < deadline; absl::SleepFor(kPollInterval)) {
+    if (PollForExit(worker.pid)) return worker.Failure();
+    VLA_ASSIGN_OR_RETURN(
+        const auto listed,
+        client.Call(&Client::Stub::ListWorkers, v1::ListWorkersRequest()));
+    for (const v1::WorkerStatus& status : listed.workers()) {
+      if (status.identity().pid() == worker.pid && status.state() == "ready") {
+        return status.identity();
+      }
+    }
+  }
+  return absl::DeadlineExceededError("the worker did not register; see " +
+                                     worker.log.string());
+}
+
+absl::StatusOr<v1::WorkerIdentity> StartWorker(Client& client,
+                                               const Options& options) {
+  const Home& home = client.home();
+  v1::WorkerChoices choices;
+  ReadJsonFile(home.worker_choices_file(), choices).IgnoreError();
+  if (options.slots) choices.set_slots(*options.slots);
+  Daemon worker = {"vla-worker", home.worker_log()};
+  VLA_RETURN_IF_ERROR(Launch(
+      worker, home, {absl::StrCat("--slots=", choices.slots())}, std::nullopt));
+  VLA_ASSIGN_OR_RETURN(v1::WorkerIdentity identity,
+                       AwaitWorker(client, worker));
+  if (options.slots) {
+    VLA_RETURN_IF_ERROR(WriteJsonFile(home.worker_choices_file(), choices));
+  }
+  return identity;
+}
+
+// So that `kill -9` and then `up` starts a new process.
+std::optional<pid_t> LiveHolder(const fs::path& lock) {
+  const absl::Time deadline = absl::Now() + absl::Seconds(1);
+  std::optional<pid_t> pid;
+  while ((pid = FileLock::Holder(lock)) && IsDying(*pid) &&
+         absl::Now() < deadline) {
+    absl::SleepFor(kPollInterval);
+  }
+  return pid;
+}
+
+absl::StatusOr<bool> Stop(const fs::path& lock) {
+  const std::optional<pid_t> pid = FileLock::Holder(lock);
+  if (!pid) return false;
+  // The kernel gives 0 for a holder on another host or in another container,
+  // and to kill(2) that would mean our own process group.
+  for (const int signal : {SIGTERM, SIGKILL}) {
+    if (*pid <= 0 || (kill(*pid, signal) != 0 && errno != ESRCH)) break;
+    kill(*pid, SIGCONT);
+    for (const absl::Time deadline = absl::Now() + kStopTimeout;
+         absl::Now() < deadline; absl::SleepFor(kPollInterval)) {
+      if (FileLock::Holder(lock) != pid && !IsDying(*pid)) return true;
+    }
+  }
+  return absl::FailedPreconditionError(absl::StrCat(
+      "cannot stop the process that holds ", lock.string(),
+      "; run `vlactl down` as its user, on the machine where it was started"));
+}
+
+}  // namespace
+
+absl::StatusOr<LocalCluster> StartLocalCluster(Client& client,
+                                               const Options& options) {
+  const Home& home = client.home();
+  VLA_RETURN_IF_ERROR(home.Create());
+  VLA_ASSIGN_OR_RETURN(const FileLock lock,
+                       FileLock::Acquire(home.control_lock()));
+  LocalCluster cluster;
+  if (const std::optional<pid_t> pid = LiveHolder(home.server_lock())) {
+    cluster.server_pid = *pid;
+  } else {
+    VLA_ASSIGN_OR_RETURN(cluster.server_pid, StartServer(home, options));
+    cluster.started_anything = true;
+  }
+  v1::ServerPorts ports;
+  VLA_RETURN_IF_ERROR(ReadJsonFile(home.ports_file(), ports));
+  VLA_RETURN_IF_ERROR(CheckUnchanged("--port", options.port, ports.port()));
+  VLA_RETURN_IF_ERROR(
+      CheckUnchanged("--http-port", options.http_port, ports.http_port()));
+  cluster.address = LoopbackAddress(ports.port());
+  cluster.http_url = "http://" + LoopbackAddress(ports.http_port());
+
+  if (const std::optional<pid_t> pid = LiveHolder(home.worker_lock())) {
+    VLA_ASSIGN_OR_RETURN(
+        cluster.worker,
+        AwaitWorker(client, {"vla-worker", home.worker_log(), *pid}));
+  } else {
+    VLA_ASSIGN_OR_RETURN(cluster.worker, StartWorker(client, options));
+    cluster.started_anything = true;
+  }
+  VLA_RETURN_IF_ERROR(
+      CheckUnchanged("--slots", options.slots, cluster.worker.slots_size()));
+  return cluster;
+}
+
+absl::StatusOr<bool> StopLocalCluster(const Home& home) {
+  if (!Exists(home.root())) return false;
+  VLA_ASSIGN_OR_RETURN(const FileLock lock,
+                       FileLock::Acquire(home.control_lock()));
+  // The worker first, since its jobs need the coordinator to record their
+  // saves.
+  VLA_ASSIGN_OR_RETURN(const bool had_worker, Stop(home.worker_lock()));
+  VLA_ASSIGN_OR_RETURN(const bool had_server, Stop(home.server_lock()));
+  return had_worker || had_server;
+}
+
+}  // namespace vla

@@ -1,0 +1,33 @@
+// Starting and stopping the coordinator and the worker of a state folder.
+#ifndef VLA_CLI_LOCAL_CLUSTER_H_
+#define VLA_CLI_LOCAL_CLUSTER_H_
+
+#include <sys/types.h>
+
+#include <string>
+
+#include "cli/client.h"
+#include "cli/commands.h"
+
+namespace vla {
+
+struct LocalCluster {
+  std::string address;
+  std::string http_url;
+  pid_t server_pid = 0;
+  v1::WorkerIdentity worker;
+  bool started_anything = false;
+};
+
+// Starts whatever is missing, and returns once the worker has registered.
+// Refuses ports or slots that differ from those of a part that is running.
+absl::StatusOr<LocalCluster> StartLocalCluster(Client& client,
+                                               const Options& options);
+
+// Lets running jobs save, and returns once the processes are gone. False if
+// none was running.
+absl::StatusOr<bool> StopLocalCluster(const Home& home);
+
+}  // namespace vla
+
+#endif  // VLA_CLI_LOCAL_CLUSTER_H_

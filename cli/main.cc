@@ -1,0 +1,209 @@
+// vlactl: the command line's grammar and help.
+#include <cstdlib>
+#include <exception>
+#include <iostream>
+#include <limits>
+#include <map>
+#include <string>
+
+#include "CLI/CLI.hpp"
+#include "absl/log/globals.h"
+#include "absl/log/initialize.h"
+#include "absl/strings/str_split.h"
+#include "cli/client.h"
+#include "cli/commands.h"
+#include "common/base/text.h"
+
+namespace vla {
+namespace {
+
+using Handler = absl::Status (*)(Client&, const Options&);
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.require_subcommand(0, 1);
+    app_.footer(
+        "`vlactl COMMAND --help` tells more. A JOB is an id, or a name that "
+        "only "
+        "one job has.\n\n"
+        "Environment:\n"
+        "  VLA_HOME    The state folder (default ~/.local/state/vla)\n"
+        "  VLA_SERVER  HOST:PORT of a coordinator other than that of VLA_HOME\n"
+        "  VLA_TOKEN   Its token\n\n"
+        "Exit status: 0 success, 1 the job or request failed, 2 bad usage or a "
+        "bad job file.");
+    app_.get_formatter()->enable_footer_formatting(false);
+    AddCommonOptions(app_);
+    AddTrainingCommands();
+    AddReportingCommands();
+    AddClusterCommands();
+  }
+
+  int Run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? 0 : 2;
+    }
+    if (app_.get_subcommands().empty()) {
+      std::cerr << app_.help();
+      return 2;
+    }
+    const char* server = std::getenv("VLA_SERVER");
+    if (options_.server.empty() && server) options_.server = server;
+    Client client(Home::FromEnvironment(), options_.server);
+    const absl::Status status =
+        handlers_.at(app_.get_subcommands()[0])(client, options_);
+    std::cout.flush();
+    if (status.ok()) return std::cout ? 0 : 1;
+    // Only a list of a job file's problems has several lines.
+    const bool slip = absl::IsInvalidArgument(status);
+    for (const std::string_view line : absl::StrSplit(status.message(), '\n')) {
+      std::cerr << "vlactl: " << Printable(line) << '\n';
+    }
+    return slip ? 2 : 1;
+  }
+
+ private:
+  void AddCommonOptions(CLI::App& command) {
+    command.add_flag("--json", options_.json, "Print JSON, for scripts");
+    command.add_option("--server", options_.server, "Talk to this coordinator")
+        ->type_name("HOST:PORT");
+  }
+
+  CLI::App& Add(const std::string& name, const std::string& description,
+                Handler handler) {
+    CLI::App& command = *app_.add_subcommand(name, description);
+    command.group(group_)->footer("");
+    AddCommonOptions(command);
+    handlers_[&command] = handler;
+    return command;
+  }
+
+  CLI::App& AddForJob(const std::string& name, const std::string& description,
+                      Handler handler) {
+    CLI::App& command = Add(name, description, handler);
+    command.add_option("JOB", options_.job, "The job's id or name")
+        ->type_name("")
+        ->required();
+    return command;
+  }
+
+  void AddTrainingCommands() {
+    group_ = "Training";
+    CLI::App& submit =
+        Add("submit", "Queue a job, and print its id", SubmitCommand);
+    submit.add_option("JOB.yaml", options_.job_file, "The job file")
+        ->type_name("")
+        ->required();
+    submit
+        .add_option("--set", options_.overrides,
+                    "Override a key; may be repeated")
+        ->type_name("KEY=VALUE")
+        ->allow_extra_args(false);
+    submit.add_flag("--watch", options_.watch,
+                    "Show progress until the job ends");
+    submit
+        .add_option("--submission-key", options_.submission_key,
+                    "Submitting again with this key gives the same job")
+        ->type_name("TEXT");
+    submit.footer(
+        "Starts the local cluster if need be. docs/job-file.md lists the "
+        "keys.\n\n"
+        "Example:\n"
+        "  vlactl submit examples/act.yaml --set data.datasets.0.path=DIR "
+        "--watch");
+
+    AddForJob("watch", "Show a job's progress until it ends", WatchCommand)
+        .footer(
+            "Ctrl-C leaves the job running. Exits with 0 only if it "
+            "succeeded.");
+    AddForJob("wait", "Wait silently until a job ends", WaitCommand)
+        .footer("Exits with 0 only if it succeeded.");
+    AddForJob("cancel", "Make a job save a checkpoint and stop", CancelCommand);
+
+    CLI::App& exporting = AddForJob(
+        "export", "Write a policy in its upstream format", ExportCommand);
+    exporting.add_option("--to", options_.to, "A new or empty folder")
+        ->type_name("DIR")
+        ->required();
+    exporting
+        .add_option("--checkpoint", options_.checkpoint_step,
+                    "Default: the newest")
+        ->type_name("STEP")
+        ->transform([](const std::string& text) {
+          return text == "latest" ? "0" : text;
+        })
+        ->check(CLI::NonNegativeNumber.description(""));
+    exporting.footer(
+        "JOB may also be a checkpoint's folder, which needs no cluster.");
+  }
+
+  void AddReportingCommands() {
+    group_ = "Reports";
+    Add("jobs", "List the jobs", JobsCommand);
+    AddForJob("status", "Show where a job stands", StatusCommand);
+    AddForJob("events", "List a job's starts, saves, warnings and failures",
+              EventsCommand);
+    CLI::App& logs =
+        AddForJob("logs", "Print the output of a job's ranks", LogsCommand);
+    logs.add_option("--rank", options_.rank, "Only this rank's")
+        ->type_name("N");
+    logs.add_flag("-f,--follow", options_.follow, "Go on until the job ends");
+    CLI::App& metrics = AddForJob(
+        "metrics", "List loss, gradient norm and rate by step", MetricsCommand);
+    CLI::Option* last =
+        metrics.add_option("--last", options_.last, "Only the last N steps")
+            ->type_name("N")
+            ->check(CLI::PositiveNumber.description(""));
+    metrics
+        .add_flag("--epochs", options_.epochs, "List finished epochs instead")
+        ->excludes(last);
+    AddForJob("checkpoints", "List a job's checkpoints, oldest first",
+              CheckpointsCommand);
+  }
+
+  void AddClusterCommands() {
+    group_ = "Cluster";
+    CLI::App& up =
+        Add("up", "Start the local coordinator and worker", UpCommand);
+    up.add_option(
+          "--slots", options_.slots,
+          "Ranks that can run at once (default: one for each GPU, or two)")
+        ->type_name("N")
+        ->check(CLI::Range(1, 1024).description(""));
+    up.add_option("--port", options_.port, "For gRPC; 0 gives a free one")
+        ->type_name("P")
+        ->check(CLI::Range(0, 65535).description(""));
+    up.add_option("--http-port", options_.http_port,
+                  "For /metrics and /healthz, likewise")
+        ->type_name("P")
+        ->check(CLI::Range(0, 65535).description(""));
+    up.footer(
+        "Starts only what is missing. The state folder keeps these choices.");
+    Add("down", "Stop them; running jobs save, and go on at the next up",
+        DownCommand);
+    Add("workers", "List the workers and their slots", WorkersCommand);
+  }
+
+  CLI::App app_{"Trains robot policies on one machine or several.", "vlactl"};
+  Options options_;
+  std::string group_;
+  std::map<const CLI::App*, Handler> handlers_;
+};
+
+}  // namespace
+}  // namespace vla
+
+int main(int argc, char** argv) {
+  // gRPC logs what our own messages say better.
+  absl::InitializeLog();
+  absl::SetStderrThreshold(absl::LogSeverityAtLeast::kFatal);
+  try {
+    return vla::CommandLine().Run(argc, argv);
+  } catch (const std::exception& error) {
+    std::cerr << "vlactl: " << vla::Printable(error.what()) << '\n';
+    return 1;
+  }
+}

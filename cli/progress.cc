@@ -1,0 +1,142 @@
+#include "cli/progress.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/time/clock.h"
+#include "cli/table.h"
+#include "common/base/text.h"
+#include "common/job/job_state.h"
+
+namespace vla {
+namespace {
+
+constexpr char kClearLine[] = "\r\x1b[K";
+constexpr absl::Duration kLineInterval = absl::Seconds(2);
+
+bool IsTerminal(std::FILE* out) {
+  const char* kind = std::getenv("TERM");
+  return isatty(fileno(out)) == 1 &&
+         !(kind && std::string_view(kind) == "dumb");
+}
+
+int Columns(std::FILE* out) {
+  winsize size = {};
+  const bool known =
+      ioctl(fileno(out), TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
+  return known ? size.ws_col : 80;
+}
+
+// What there is to say of a job, the most important first.
+std::vector<std::string> Facts(const v1::JobStatus& job) {
+  std::vector<std::string> facts = {absl::StrCat("step ", job.step())};
+  if (job.total_steps() > 0) absl::StrAppend(&facts[0], "/", job.total_steps());
+  if (!job.waiting_for().empty()) {
+    facts.push_back("waiting for " + Printable(job.waiting_for()));
+  } else if (job.state() == v1::JOB_STATE_RESTARTING) {
+    facts.emplace_back("restarting");
+  } else if (job.has_last_step()) {
+    const v1::Step& step = job.last_step();
+    facts.push_back("loss " + FormatNumber(step.loss()));
+    if (const std::optional<double> left = SecondsLeft(job)) {
+      facts.push_back(FormatSeconds(*left) + " left");
+    }
+    if (job.seconds_per_step() > 0) {
+      facts.push_back(absl::StrFormat(
+          "%.1f samples/s",
+          job.job().train().batch_size() / job.seconds_per_step()));
+    }
+    facts.push_back(absl::StrFormat("lr %.2e", step.lr()));
+    facts.push_back(absl::StrFormat("epoch %.2f", job.epoch()));
+  } else if (!HasEnded(job.state())) {
+    facts.emplace_back("starting");
+  }
+  return facts;
+}
+
+}  // namespace
+
+std::optional<double> SecondsLeft(const v1::JobStatus& job) {
+  if (job.state() != v1::JOB_STATE_RUNNING || job.seconds_per_step() <= 0) {
+    return std::nullopt;
+  }
+  return static_cast<double>(job.total_steps() - job.step()) *
+         job.seconds_per_step();
+}
+
+ProgressDisplay::ProgressDisplay(std::FILE* out)
+    : out_(out), terminal_(IsTerminal(out)) {}
+
+ProgressDisplay::~ProgressDisplay() {
+  if (bar_drawn_) Write("\n");
+}
+
+void ProgressDisplay::Write(const std::string& text) {
+  std::fputs(text.c_str(), out_);
+  std::fflush(out_);
+}
+
+void ProgressDisplay::Say(const std::string& line) {
+  Write(absl::StrCat(std::exchange(bar_drawn_, false) ? kClearLine : "",
+                     Printable(line), "\n"));
+}
+
+void ProgressDisplay::Show(const v1::JobUpdate& update) {
+  for (const v1::Event& event : update.events()) {
+    // The command itself reports the end.
+    if (event.kind() == StateName(update.status().state()) &&
+        HasEnded(update.status().state())) {
+      continue;
+    }
+    const bool labelled = event.kind() == "warning" || event.kind() == "notice";
+    Say(absl::StrCat(FormatTime(event.time_ms()).substr(11), "  ",
+                     labelled ? event.kind() + ": " : "", event.message()));
+  }
+  if (terminal_) {
+    DrawBar(update.status());
+  } else {
+    AddProgressLine(update.status());
+  }
+}
+
+void ProgressDisplay::DrawBar(const v1::JobStatus& job) {
+  constexpr int kLeastCells = 10;
+  constexpr int kMostCells = 30;
+  // A line that wraps cannot be drawn over.
+  const int room = Columns(out_) - 1;
+  const int cells = std::clamp(room - 84, kLeastCells, kMostCells);
+  const int64_t filled =
+      job.total_steps() > 0
+          ? std::min<int64_t>(cells, job.step() * cells / job.total_steps())
+          : 0;
+  std::string line = absl::StrCat("[", std::string(filled, '#'),
+                                  std::string(cells - filled, '.'), "]");
+  for (const std::string& fact : Facts(job)) {
+    if (std::ssize(line) + 2 + std::ssize(fact) > room) break;
+    absl::StrAppend(&line, "  ", fact);
+  }
+  Write(kClearLine + line.substr(0, room));
+  bar_drawn_ = true;
+}
+
+void ProgressDisplay::AddProgressLine(const v1::JobStatus& job) {
+  const std::string line = absl::StrJoin(Facts(job), "  ");
+  const bool due = absl::Now() - last_line_time_ >= kLineInterval ||
+                   HasEnded(job.state()) || !job.waiting_for().empty();
+  const bool informative = job.has_last_step() || !job.waiting_for().empty();
+  if (!due || !informative || line == last_line_) return;
+  last_line_ = line;
+  last_line_time_ = absl::Now();
+  Say(absl::StrCat(FormatTime(absl::ToUnixMillis(last_line_time_)).substr(11),
+                   "  ", line));
+}
+
+}  // namespace vla

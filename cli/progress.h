@@ -1,0 +1,42 @@
+#ifndef VLA_CLI_PROGRESS_H_
+#define VLA_CLI_PROGRESS_H_
+
+#include <cstdio>
+#include <optional>
+#include <string>
+
+#include "absl/time/time.h"
+#include "proto/coordinator.pb.h"
+
+namespace vla {
+
+// At the present pace; nothing unless the job is running and has one.
+std::optional<double> SecondsLeft(const v1::JobStatus& job);
+
+// Shows a job's events and progress as they come. On a terminal the last line
+// is a bar that is drawn again in place; anywhere else, lines are only added.
+class ProgressDisplay {
+ public:
+  explicit ProgressDisplay(std::FILE* out);
+  ProgressDisplay(const ProgressDisplay&) = delete;
+  ProgressDisplay& operator=(const ProgressDisplay&) = delete;
+  ~ProgressDisplay();
+
+  void Show(const v1::JobUpdate& update);
+  void Say(const std::string& line);
+
+ private:
+  void DrawBar(const v1::JobStatus& job);
+  void AddProgressLine(const v1::JobStatus& job);
+  void Write(const std::string& text);
+
+  std::FILE* out_;
+  bool terminal_;
+  bool bar_drawn_ = false;
+  std::string last_line_;
+  absl::Time last_line_time_ = absl::InfinitePast();
+};
+
+}  // namespace vla
+
+#endif  // VLA_CLI_PROGRESS_H_

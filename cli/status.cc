@@ -1,0 +1,113 @@
+// jobs and status.
+#include <string>
+
+#include "absl/strings/str_format.h"
+#include "absl/time/clock.h"
+#include "cli/client.h"
+#include "cli/commands.h"
+#include "cli/listing.h"
+#include "cli/progress.h"
+#include "common/base/text.h"
+#include "common/job/job_state.h"
+
+namespace vla {
+namespace {
+
+std::string Steps(const v1::JobStatus& job) {
+  if (job.total_steps() == 0) return absl::StrCat(job.step());
+  return absl::StrCat(job.step(), "/", job.total_steps());
+}
+
+std::string Elapsed(const v1::JobStatus& job) {
+  if (job.started_ms() == 0) return "";
+  const int64_t end =
+      job.ended_ms() > 0 ? job.ended_ms() : absl::ToUnixMillis(absl::Now());
+  return FormatSeconds(static_cast<double>(end - job.started_ms()) / 1000);
+}
+
+void AddLastStep(const v1::Step& step, Table& table) {
+  std::string terms;
+  std::string phases;
+  for (const auto& [name, value] :
+       std::map(step.values().begin(), step.values().end())) {
+    if (name == "step_seconds" || name == "samples_per_second") continue;
+    if (name.ends_with("_seconds")) {
+      absl::StrAppendFormat(&phases, "%s%s %.0f ms", phases.empty() ? "" : ", ",
+                            absl::StripSuffix(name, "_seconds"), value * 1000);
+    } else {
+      absl::StrAppend(&terms, ", ", name, " ", FormatNumber(value));
+    }
+  }
+  table.Add({"Loss", FormatNumber(step.loss()) + terms});
+  table.Add({"Gradient norm", FormatNumber(step.grad_norm())});
+  table.Add({"Learning rate", FormatNumber(step.lr())});
+  table.Add({"Last step", phases});
+}
+
+}  // namespace
+
+absl::Status JobsCommand(Client& client, const Options& options) {
+  Listing listing(
+      options.json,
+      {"ID", "NAME", "STATE", "STEP", "LOSS", "ATTEMPT", "SUBMITTED", "TIME"},
+      "No jobs. `vlactl submit JOB.yaml` adds one.");
+  v1::ListJobsRequest request;
+  while (true) {
+    VLA_ASSIGN_OR_RETURN(const auto page,
+                         client.Call(&Client::Stub::ListJobs, request));
+    if (page.jobs().empty()) break;
+    for (const v1::JobStatus& job : page.jobs()) {
+      listing.Add(
+          job, {job.id(), job.job().name(), StateName(job.state()), Steps(job),
+                job.has_last_step() ? FormatNumber(job.last_step().loss()) : "",
+                absl::StrCat(job.attempt()), FormatTime(job.submitted_ms()),
+                Elapsed(job)});
+    }
+    request.set_offset(request.offset() + page.jobs_size());
+  }
+  listing.Close();
+  return absl::OkStatus();
+}
+
+absl::Status StatusCommand(Client& client, const Options& options) {
+  VLA_ASSIGN_OR_RETURN(const v1::JobStatus job, client.GetJob(options.job));
+  if (options.json) {
+    PrintJson(AsJson(job));
+    return absl::OkStatus();
+  }
+  Table table;
+  const auto add_if_any = [&](const std::string& label,
+                              const std::string& text) {
+    if (!text.empty()) table.Add({label, text});
+  };
+  table.Add({"Job", absl::StrCat(job.id(), " (", job.job().name(), ")")});
+  table.Add({"State", StateName(job.state())});
+  add_if_any("Error", job.error());
+  add_if_any("Waiting for", job.waiting_for());
+  table.Add(
+      {"Step", absl::StrFormat("%s, epoch %.2f", Steps(job), job.epoch())});
+  if (job.has_last_step()) AddLastStep(job.last_step(), table);
+  if (job.seconds_per_step() > 0) {
+    table.Add({"Speed", absl::StrFormat("%.1f samples/s",
+                                        job.job().train().batch_size() /
+                                            job.seconds_per_step())});
+  }
+  if (job.attempt() > 0) table.Add({"Attempt", absl::StrCat(job.attempt())});
+  for (const v1::JobStatus::Rank& rank : job.ranks()) {
+    table.Add({absl::StrCat("Rank ", rank.rank()),
+               absl::StrCat("process ", rank.pid(), " on ", rank.worker())});
+  }
+  if (job.checkpoint_step() > 0) {
+    table.Add({"Checkpoint", absl::StrCat("step ", job.checkpoint_step(),
+                                          ", in ", job.checkpoint_dir())});
+  }
+  table.Add({"Submitted", FormatTime(job.submitted_ms())});
+  add_if_any("Time", Elapsed(job));
+  if (const std::optional<double> left = SecondsLeft(job)) {
+    table.Add({"Time left", FormatSeconds(*left)});
+  }
+  table.Flush();
+  return absl::OkStatus();
+}
+
+}  // namespace vla

@@ -1,0 +1,49 @@
+#include "cli/table.h"
+
+#include <algorithm>
+#include <iostream>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_format.h"
+#include "absl/time/time.h"
+#include "common/base/text.h"
+
+namespace vla {
+
+void Table::Add(Row row) {
+  widths_.resize(std::max(widths_.size(), row.size()));
+  for (size_t i = 0; i < row.size(); ++i) {
+    row[i] = Printable(row[i]);
+    widths_[i] = std::max(widths_[i], TextWidth(row[i]));
+  }
+  rows_.push_back(std::move(row));
+}
+
+void Table::Flush() {
+  for (const Row& row : std::exchange(rows_, {})) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i) {
+      line += row[i];
+      line.append(widths_[i] - TextWidth(row[i]) + 2, ' ');
+    }
+    std::cout << absl::StripTrailingAsciiWhitespace(line) << '\n';
+  }
+  std::cout.flush();
+}
+
+std::string FormatTime(int64_t time_ms) {
+  return absl::FormatTime("%Y-%m-%d %H:%M:%S", absl::FromUnixMillis(time_ms),
+                          absl::LocalTimeZone());
+}
+
+std::string FormatNumber(double number) {
+  return absl::StrFormat("%.4g", number);
+}
+
+size_t TextWidth(std::string_view text) {
+  return std::ranges::count_if(text,
+                               [](char byte) { return (byte & 0xC0) != 0x80; });
+}
+
+}  // namespace vla

@@ -1,0 +1,1 @@
+// Gives the precompiled LibTorch header a target to be built in.

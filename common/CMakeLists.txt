@@ -1,0 +1,3 @@
+add_subdirectory(base)
+add_subdirectory(job)
+add_subdirectory(net)

@@ -1,0 +1,282 @@
+#include "common/job/job_file.h"
+
+#include <map>
+#include <set>
+#include <span>
+#include <utility>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "common/base/text.h"
+#include "common/job/resolve.h"
+#include "common/job/scalar.h"
+#include "yaml-cpp/depthguard.h"
+#include "yaml-cpp/yaml.h"
+
+namespace vla {
+namespace {
+
+constexpr int64_t kMaxFileBytes = 1 << 20;
+// With the schema's fixed depth, these bound the work that aliases can cause.
+constexpr size_t kMaxListLength = 1000;
+constexpr size_t kMaxProblems = 20;
+
+// Builds a job from a file and overrides, and knows where each key came from.
+class JobReader {
+ public:
+  explicit JobReader(const fs::path& path) : file_(path.string()) {
+    job_.set_name(Printable(path.stem().string()));
+    base_ = AbsolutePath(path.parent_path().string(), fs::current_path());
+  }
+
+  void ReadDocument(const std::string& text) {
+    try {
+      std::vector<YAML::Node> documents;
+      for (const YAML::Node& node : YAML::LoadAll(text)) {
+        if (!node.IsNull()) documents.push_back(node);
+      }
+      if (documents.size() > 1) {
+        Report(Where(documents[1].Mark()), "",
+               "a second YAML document starts here; keep one job in a file");
+      } else if (documents.empty() || !documents[0].IsMap()) {
+        Report(file_, "",
+               "this is not a job file: expected the sections model, data and "
+               "train");
+      } else {
+        ReadSection(documents[0], job_, "");
+      }
+    } catch (const YAML::DeepRecursion& error) {
+      Report(Where(error.mark), "", "nested too deeply to be a job file");
+    } catch (const YAML::Exception& error) {
+      Report(Where(error.mark), "",
+             absl::StrCat("not valid YAML (", error.msg,
+                          "); check brackets, quotes and indentation, which "
+                          "takes spaces and no tabs"));
+    }
+  }
+
+  void ApplyOverride(const std::string& assignment) {
+    override_ = "--set " + Quoted(assignment);
+    base_ = fs::current_path();
+    const size_t equals = assignment.find('=');
+    if (equals == std::string::npos) {
+      Report(override_, "", "expected KEY=VALUE, such as train.steps=60");
+      return;
+    }
+    const std::vector<std::string> names =
+        absl::StrSplit(assignment.substr(0, equals), '.');
+    try {
+      Override(job_, "", names, assignment.substr(equals + 1));
+    } catch (const YAML::Exception& error) {
+      Report(override_, "", absl::StrCat("not valid YAML (", error.msg, ")"));
+    }
+  }
+
+  absl::StatusOr<v1::Job> Finish() && {
+    if (problems_.empty()) {
+      for (const Problem& problem : CheckJob(job_)) {
+        Report(OriginOf(problem.key), problem.key, problem.text);
+      }
+    }
+    if (problems_.empty()) return std::move(job_);
+    return absl::InvalidArgumentError(absl::StrJoin(problems_, "\n"));
+  }
+
+ private:
+  std::string Where(const YAML::Mark& mark) const {
+    if (!override_.empty()) return override_;
+    return mark.is_null() ? file_ : absl::StrCat(file_, ":", mark.line + 1);
+  }
+
+  // Where the key was given, or else the section that lacks it.
+  std::string OriginOf(std::string key) const {
+    while (!origins_.contains(key)) {
+      const size_t dot = key.rfind('.');
+      if (dot == std::string::npos) return file_;
+      key.resize(dot);
+    }
+    return origins_.at(key);
+  }
+
+  void Report(const std::string& where, const std::string& key,
+              std::string_view text) {
+    if (problems_.size() == kMaxProblems) return;
+    problems_.push_back(Printable(
+        absl::StrCat(where, ": ", key, key.empty() ? "" : ": ", text)));
+  }
+
+  const Field* Find(const Message& message, const std::string& section_key,
+                    const std::string& name, const std::string& where) {
+    const Section& section = *message.GetDescriptor();
+    const Field* field = FindField(section, name);
+    if (field == nullptr) {
+      Report(where, JoinKey(section_key, name.substr(0, 100)),
+             absl::StrCat("unknown key; the nearest valid one is ",
+                          NearestKey(section, section_key, name)));
+    }
+    return field;
+  }
+
+  void ReadSection(const YAML::Node& node, Message& message,
+                   const std::string& section_key) {
+    if (node.IsNull()) return;
+    if (!node.IsMap()) {
+      Report(
+          Where(node.Mark()), section_key,
+          absl::StrCat("expected a section of keys, such as \"",
+                       message.GetDescriptor()->field(0)->name(), ": ...\""));
+      return;
+    }
+    std::set<const Field*> seen;
+    for (const auto& entry : node) {
+      if (problems_.size() == kMaxProblems) return;
+      const std::string where = Where(entry.first.Mark());
+      const Field* field =
+          Find(message, section_key, entry.first.Scalar(), where);
+      if (field == nullptr) continue;
+      const std::string key = JoinKey(section_key, field->name());
+      const Field* rival = Rival(message, *field);
+      if (!seen.insert(field).second) {
+        Report(where, key,
+               absl::StrCat("already given at ", OriginOf(key), "; keep one"));
+      } else if (seen.contains(rival) && !entry.second.IsNull()) {
+        Report(where, key,
+               absl::StrCat("cannot be given together with ",
+                            JoinKey(section_key, rival->name()), "; keep one"));
+      } else {
+        origins_[key] = where;
+        ReadField(entry.second, message, *field, key);
+      }
+    }
+  }
+
+  // The alternative to `field` that is set, such as steps for epochs.
+  static const Field* Rival(const Message& message, const Field& field) {
+    const auto* choice = field.real_containing_oneof();
+    if (choice == nullptr) return nullptr;
+    return message.GetReflection()->GetOneofFieldDescriptor(message, choice);
+  }
+
+  void ReadField(const YAML::Node& node, Message& message, const Field& field,
+                 const std::string& key) {
+    if (field.is_repeated() || (node.IsNull() && !field.message_type())) {
+      message.GetReflection()->ClearField(&message, &field);
+      if (node.IsNull()) return;
+    }
+    if (!field.is_repeated()) {
+      ReadValue(node, message, field, 0, key);
+    } else if (!node.IsSequence()) {
+      Report(OriginOf(key), key,
+             "expected a list: [a, b], or lines that start with \"- \"");
+    } else if (node.size() > kMaxListLength) {
+      Report(OriginOf(key), key,
+             absl::StrCat("a list has at most ", kMaxListLength, " entries"));
+    } else {
+      int index = 0;
+      for (const YAML::Node& item : node) {
+        const std::string item_key = absl::StrCat(key, ".", index);
+        origins_[item_key] = Where(item.Mark());
+        ReadValue(item, message, field, index++, item_key);
+      }
+    }
+  }
+
+  // Reads the value of a single field, or entry `index` of a list.
+  void ReadValue(const YAML::Node& node, Message& message, const Field& field,
+                 int index, const std::string& key) {
+    if (field.message_type()) {
+      ReadSection(node, Child(message, field, index), key);
+    } else if (!node.IsScalar()) {
+      Report(OriginOf(key), key,
+             "expected a single value; put text in quotes if it has brackets "
+             "or a colon");
+    } else {
+      std::string text = node.Scalar();
+      if (RuleOf(field).path() && !text.empty()) {
+        text = AbsolutePath(text, base_).string();
+      }
+      const absl::Status status = SetScalar(message, field, index, text);
+      if (!status.ok()) Report(OriginOf(key), key, status.message());
+    }
+  }
+
+  static Message& Child(Message& message, const Field& field, int index) {
+    const auto& reflection = *message.GetReflection();
+    if (!field.is_repeated()) {
+      return *reflection.MutableMessage(&message, &field);
+    }
+    return index < reflection.FieldSize(message, &field)
+               ? *reflection.MutableRepeatedMessage(&message, &field, index)
+               : *reflection.AddMessage(&message, &field);
+  }
+
+  // Follows `names` down from `message`, and stores `text` where they end.
+  void Override(Message& message, const std::string& section_key,
+                std::span<const std::string> names, const std::string& text) {
+    const Field* field = Find(message, section_key, names[0], override_);
+    if (field == nullptr) return;
+    std::string key = JoinKey(section_key, field->name());
+    names = names.subspan(1);
+
+    int index = 0;
+    const bool indexed = field->is_repeated() && !names.empty();
+    if (indexed) {
+      const int size = message.GetReflection()->FieldSize(message, field);
+      if (!absl::SimpleAtoi(names[0], &index) || index < 0 || index > size) {
+        Report(override_, key,
+               absl::StrCat("is a list; follow it with an index from 0 to ",
+                            size, ", which adds an entry"));
+        return;
+      }
+      absl::StrAppend(&key, ".", index);
+      names = names.subspan(1);
+    }
+    if (!names.empty()) {
+      if (field->message_type()) {
+        Override(Child(message, *field, index), key, names, text);
+      } else {
+        Report(override_, key, "takes a value, and has no keys under it");
+      }
+      return;
+    }
+
+    origins_[key] = override_;
+    // The shell has already unquoted text, and "#" or ":" in it mean nothing.
+    const bool verbatim = field->cpp_type() == Field::CPPTYPE_STRING &&
+                          (indexed || !field->is_repeated());
+    const YAML::Node node =
+        verbatim || text.empty() ? YAML::Node(text) : YAML::Load(text);
+    if (indexed) {
+      ReadValue(node, message, *field, index, key);
+    } else {
+      ReadField(node, message, *field, key);
+    }
+  }
+
+  std::string file_;
+  // The override being applied; empty while the file is read.
+  std::string override_;
+  fs::path base_;
+  v1::Job job_;
+  std::map<std::string, std::string> origins_;
+  std::vector<std::string> problems_;
+};
+
+}  // namespace
+
+absl::StatusOr<v1::Job> ReadJobFile(const fs::path& path,
+                                    const std::vector<std::string>& overrides) {
+  const absl::StatusOr<std::string> text = ReadFile(path, kMaxFileBytes);
+  if (!text.ok()) {
+    return absl::InvalidArgumentError(Printable(text.status().message()));
+  }
+  JobReader reader(path);
+  reader.ReadDocument(*text);
+  for (const std::string& assignment : overrides) {
+    reader.ApplyOverride(assignment);
+  }
+  return std::move(reader).Finish();
+}
+
+}  // namespace vla

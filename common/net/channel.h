@@ -1,0 +1,31 @@
+// What both ends of a gRPC connection must agree on.
+#ifndef VLA_COMMON_NET_CHANNEL_H_
+#define VLA_COMMON_NET_CHANNEL_H_
+
+#include <memory>
+#include <string>
+
+#include "absl/status/status.h"
+#include "grpcpp/channel.h"
+#include "grpcpp/client_context.h"
+#include "grpcpp/support/status.h"
+
+namespace vla {
+
+// Each end pings this often, and hangs up if the answer takes as long.
+inline constexpr int kKeepaliveMs = 5000;
+
+inline constexpr char kAuthorizationKey[] = "authorization";
+std::string BearerValue(const std::string& token);
+
+// Connects only to this machine, since nothing is encrypted.
+std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address);
+
+void Authorize(grpc::ClientContext& context, const std::string& token);
+
+absl::Status FromGrpc(const grpc::Status& status);
+grpc::Status ToGrpc(const absl::Status& status);
+
+}  // namespace vla
+
+#endif  // VLA_COMMON_NET_CHANNEL_H_

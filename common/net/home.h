@@ -1,0 +1,56 @@
+#ifndef VLA_COMMON_NET_HOME_H_
+#define VLA_COMMON_NET_HOME_H_
+
+#include <string>
+#include <utility>
+
+#include "common/base/files.h"
+
+namespace vla {
+
+// Where a coordinator listens, and the secret that it asks for.
+struct Endpoint {
+  std::string address;
+  std::string token;
+};
+
+// The state folder of one cluster.
+class Home {
+ public:
+  // VLA_HOME, or ~/.local/state/vla.
+  static Home FromEnvironment();
+  explicit Home(fs::path root) : root_(std::move(root)) {}
+
+  const fs::path& root() const { return root_; }
+  fs::path database() const { return root_ / "state.db"; }
+  fs::path token_file() const { return root_ / "token"; }
+  fs::path ports_file() const { return root_ / "server.json"; }
+  fs::path worker_choices_file() const { return root_ / "worker.json"; }
+  fs::path default_output_dir() const { return root_ / "jobs"; }
+  fs::path server_lock() const { return root_ / "server.lock"; }
+  fs::path worker_lock() const { return root_ / "worker.lock"; }
+  // Held while `up` or `down` is at work.
+  fs::path control_lock() const { return root_ / "control.lock"; }
+  fs::path server_log() const { return root_ / "server.log"; }
+  fs::path worker_log() const { return root_ / "worker.log"; }
+
+  // Makes the folder if it is missing, for its owner alone.
+  absl::Status Create() const;
+
+  absl::StatusOr<std::string> ReadToken() const;
+  // Makes a token if there is none, and leaves it readable by its owner alone.
+  absl::StatusOr<std::string> EnsureToken() const;
+
+  // Of the coordinator that last ran here.
+  absl::StatusOr<Endpoint> ReadEndpoint() const;
+
+ private:
+  fs::path root_;
+};
+
+// "127.0.0.1:PORT".
+std::string LoopbackAddress(int port);
+
+}  // namespace vla
+
+#endif  // VLA_COMMON_NET_HOME_H_

@@ -1,0 +1,22 @@
+# The compiler and every library but LibTorch.
+dependencies:
+  - gxx=15
+  - cmake=4
+  - ninja=1
+  - ccache=4
+  - mold=2
+  - pkg-config
+  - cli11=2
+  - cpp-httplib=0.43
+  - ffmpeg=8.1=lgpl*
+  - gmock=1.17
+  - gtest=1.17
+  - libabseil=20260107
+  - libarrow=24
+  - libgrpc=1.78
+  - libparquet=24
+  - libprotobuf=6.33
+  - libsqlite=3.54
+  - nlohmann_json=3.12
+  - prometheus-cpp=1.3
+  - yaml-cpp=0.8

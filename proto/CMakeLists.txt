@@ -1,0 +1,33 @@
+set(generated ${CMAKE_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+
+function(vla_proto_library name)
+  cmake_parse_arguments(ARG "GRPC" "" "PROTOS;LINKS" ${ARGN})
+  add_library(${name} STATIC)
+  target_include_directories(${name} SYSTEM PUBLIC ${generated})
+  target_link_libraries(${name} PUBLIC ${ARG_LINKS})
+  if(ARG_GRPC)
+    set(ending grpc.pb)
+    set(output --grpc_out=${generated}
+      --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>)
+  else()
+    set(ending pb)
+    set(output --cpp_out=${generated})
+  endif()
+  foreach(proto ${ARG_PROTOS})
+    set(stem ${generated}/proto/${proto}.${ending})
+    add_custom_command(OUTPUT ${stem}.cc ${stem}.h
+      COMMAND protobuf::protoc -I${VLA_ROOT} ${output} ${VLA_ROOT}/proto/${proto}.proto
+      DEPENDS ${proto}.proto)
+    target_sources(${name} PRIVATE ${stem}.cc)
+  endforeach()
+endfunction()
+
+# All that the engine sees.
+vla_proto_library(vla_schema
+  PROTOS checkpoint job models/act progress rules
+  LINKS vla_foundation)
+vla_proto_library(vla_messages PROTOS coordinator state worker LINKS vla_schema)
+vla_proto_library(vla_services GRPC
+  PROTOS coordinator worker
+  LINKS vla_messages gRPC::grpc++)

@@ -1,0 +1,463 @@
+#include "server/core/job_machine.h"
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "common/base/text.h"
+#include "common/job/job_state.h"
+
+namespace vla {
+namespace {
+
+using Member = v1::Gang::Member;
+
+// How many damaged checkpoints a restart can step back over, plus one.
+constexpr int kResumeCandidates = 8;
+
+bool Explains(const v1::RankFailure& failure) {
+  return !failure.message().empty() &&
+         failure.kind() != v1::RankFailure::KIND_PEER_LOST;
+}
+
+std::string Origin(int64_t checkpoint_step) {
+  return checkpoint_step == 0
+             ? "the beginning"
+             : absl::StrCat("the checkpoint of step ", checkpoint_step);
+}
+
+}  // namespace
+
+JobMachine::JobMachine(v1::JobRecord record,
+                       std::vector<v1::Checkpoint> checkpoints,
+                       Journal& journal)
+    : record_(std::move(record)),
+      checkpoints_(std::move(checkpoints)),
+      journal_(journal) {}
+
+v1::JobRecord& JobMachine::Edit() {
+  journal_.changed_jobs.insert(id());
+  return record_;
+}
+
+void JobMachine::Record(row::Change change) {
+  journal_.history.push_back({id(), std::move(change)});
+}
+
+void JobMachine::Announce(std::string_view kind, std::string_view message) {
+  v1::Event event;
+  event.set_time_ms(journal_.now_ms);
+  event.set_attempt(Edit().status().attempt());
+  event.set_kind(kind);
+  event.set_message(message);
+  Record(std::move(event));
+}
+
+bool JobMachine::WantsSlots() const {
+  return !HasEnded(status().state()) && !record_.has_gang();
+}
+
+bool JobMachine::RunsOn(const std::string& worker) const {
+  return std::ranges::any_of(gang().members(), [&](const Member& member) {
+    return member.worker() == worker && !member.exited();
+  });
+}
+
+bool JobMachine::ReachedLastStep() const {
+  return status().total_steps() > 0 &&
+         status().checkpoint_step() >= status().total_steps();
+}
+
+std::set<std::string> JobMachine::Workers() const {
+  std::set<std::string> workers;
+  for (const Member& member : gang().members()) workers.insert(member.worker());
+  if (!record_.paths_to_delete().empty()) {
+    workers.insert(record_.storage_worker());
+  }
+  workers.erase("");
+  return workers;
+}
+
+void JobMachine::AddOrders(const std::string& worker,
+                           v1::WorkerOrders& orders) const {
+  if (worker == record_.storage_worker()) {
+    for (const std::string& path : record_.paths_to_delete()) {
+      v1::WorkerOrders::Deletion& deletion = *orders.add_deletions();
+      deletion.set_job_id(id());
+      deletion.set_path(path);
+    }
+  }
+  if (!RunsOn(worker)) return;
+  v1::Assignment& assignment = *orders.add_assignments();
+  assignment.set_job_id(id());
+  assignment.set_attempt(status().attempt());
+  *assignment.mutable_job() = status().job();
+  assignment.set_world_size(gang().members_size());
+  for (int rank = 0; rank < gang().members_size(); ++rank) {
+    if (gang().members(rank).worker() != worker) continue;
+    v1::Assignment::Rank& entry = *assignment.add_ranks();
+    entry.set_rank(rank);
+    entry.set_slot(gang().members(rank).slot());
+  }
+  assignment.set_checkpoint_dir(status().checkpoint_dir());
+  *assignment.mutable_resume_from() = gang().resume_from();
+  assignment.set_rendezvous(gang().rendezvous());
+  assignment.set_goal(gang().goal());
+}
+
+void JobMachine::Start(const Placement& placement) {
+  v1::JobStatus& status = EditStatus();
+  status.set_attempt(status.attempt() + 1);
+  status.clear_waiting_for();
+  if (status.started_ms() == 0) status.set_started_ms(journal_.now_ms);
+  // Rounding depends on both, so every later attempt keeps them.
+  v1::Resources& resources = *status.mutable_job()->mutable_resources();
+  resources.set_device(placement.device);
+  if (!resources.has_threads()) resources.set_threads(placement.cores);
+
+  v1::Gang& gang = EditGang();
+  gang.mutable_members()->Add(placement.members.begin(),
+                              placement.members.end());
+  for (const v1::Checkpoint& checkpoint :
+       checkpoints_ | std::views::reverse |
+           std::views::take(kResumeCandidates)) {
+    *gang.add_resume_from() = checkpoint;
+  }
+  record_.set_storage_worker(gang.members(0).worker());
+
+  Record(row::BeginAttempt{status.attempt(), gang.members_size(),
+                           journal_.now_ms});
+  if (!placement.explanation.empty()) Announce("notice", placement.explanation);
+  Announce(
+      "attempt_started",
+      absl::StrCat("attempt ", status.attempt(), ": ",
+                   Counted(gang.members_size(), "rank"), " on ",
+                   absl::StrJoin(Workers(), ", "), " (",
+                   placement.device == v1::Resources::CUDA ? "cuda" : "cpu",
+                   ", ", Counted(resources.threads(), "thread"), " each)"));
+}
+
+void JobMachine::Wait(const std::string& reason) {
+  if (status().waiting_for() != reason) EditStatus().set_waiting_for(reason);
+}
+
+void JobMachine::Fail(const std::string& error) {
+  EditStatus().set_error(error);
+  Finish(v1::JOB_STATE_FAILED, error);
+}
+
+void JobMachine::Finish(v1::JobState state, std::string_view message) {
+  v1::JobStatus& status = EditStatus();
+  status.set_state(state);
+  status.set_ended_ms(journal_.now_ms);
+  status.clear_waiting_for();
+  Announce(StateName(state), message);
+  journal_.reschedule = true;
+}
+
+void JobMachine::OnReport(const std::string& worker, int64_t time_ms,
+                          const v1::RankReport& report) {
+  const int rank = report.rank();
+  if (report.attempt() != status().attempt() || rank < 0 ||
+      rank >= gang().members_size() || gang().members(rank).exited() ||
+      gang().members(rank).worker() != worker) {
+    return;
+  }
+  switch (report.kind_case()) {
+    case v1::RankReport::kPid:
+      return OnPid(rank, report.pid());
+    case v1::RankReport::kExit:
+      return OnExit(rank, report.exit());
+    case v1::RankReport::kLogLine: {
+      v1::LogLine line;
+      line.set_time_ms(time_ms);
+      line.set_attempt(report.attempt());
+      line.set_rank(rank);
+      line.set_text(report.log_line());
+      return Record(std::move(line));
+    }
+    case v1::RankReport::kRendezvous:
+      return EditGang().set_rendezvous(report.rendezvous());
+    case v1::RankReport::kStart:
+      return OnStart(report.start());
+    case v1::RankReport::kStep:
+      return OnStep(report.step(), time_ms);
+    case v1::RankReport::kWriting:
+      return EditGang().add_unfinished_paths(report.writing());
+    case v1::RankReport::kCheckpoint:
+      return OnCheckpoint(report.checkpoint());
+    case v1::RankReport::kWarning:
+      return Announce("warning", report.warning());
+    case v1::RankReport::kFailure:
+    case v1::RankReport::KIND_NOT_SET:
+      return;
+  }
+}
+
+void JobMachine::OnPid(int rank, int pid) {
+  EditGang().mutable_members(rank)->set_pid(pid);
+  ListLiveRanks();
+  if (status().state() == v1::JOB_STATE_QUEUED &&
+      status().ranks_size() == gang().members_size()) {
+    EditStatus().set_state(v1::JOB_STATE_RUNNING);
+  }
+}
+
+void JobMachine::OnStart(const v1::TrainingStart& start) {
+  EditGang().set_training(true);
+  // The ranks passed over these as damaged.
+  while (!checkpoints_.empty() && checkpoints_.back().step() > start.step()) {
+    DropCheckpoint(checkpoints_.size() - 1);
+  }
+  Record(row::Rewind{start.step()});
+  v1::JobStatus& status = EditStatus();
+  if (gang().goal() != v1::Assignment::GOAL_KILL) {
+    status.set_state(v1::JOB_STATE_RUNNING);
+  }
+  status.set_step(start.step());
+  status.set_epoch(start.epoch());
+  status.set_total_steps(start.total_steps());
+  status.set_checkpoint_step(start.step());
+  status.clear_last_step();
+  Announce("training", status.attempt() == 1
+                           ? start.summary()
+                           : "training from " + Origin(start.step()));
+}
+
+void JobMachine::OnStep(const v1::Step& step, int64_t time_ms) {
+  if (!gang().training() || step.step() != status().step() + 1) return;
+  Record(row::AddStep{status().attempt(), time_ms, step});
+  if (std::floor(step.epoch()) > std::floor(status().epoch())) {
+    Record(row::CloseEpoch{static_cast<int64_t>(step.epoch()), step.step()});
+  }
+  v1::JobStatus& status = EditStatus();
+  // An attempt's first step is slow, and says little about the rest.
+  const auto seconds = step.values().find("step_seconds");
+  if (status.has_last_step() && seconds != step.values().end()) {
+    const double average = status.seconds_per_step();
+    status.set_seconds_per_step(
+        average == 0 ? seconds->second
+                     : std::lerp(average, seconds->second, 0.05));
+  }
+  status.set_step(step.step());
+  status.set_epoch(step.epoch());
+  *status.mutable_last_step() = step;
+}
+
+void JobMachine::OnCheckpoint(const v1::Checkpoint& checkpoint) {
+  if (checkpoint.step() <= status().checkpoint_step()) return;
+  checkpoints_.push_back(checkpoint);
+  Record(row::AddCheckpoint{checkpoint});
+  EditStatus().set_checkpoint_step(checkpoint.step());
+  EditGang().clear_unfinished_paths();
+  record_.set_restarts_without_progress(0);
+  Announce("checkpoint", absl::StrCat("saved step ", checkpoint.step(), " (",
+                                      FormatBytes(checkpoint.bytes()), ")"));
+  ApplyRetention();
+}
+
+void JobMachine::OnExit(int rank, const v1::RankReport::Exit& exit) {
+  v1::Gang& gang = EditGang();
+  gang.mutable_members(rank)->set_exited(true);
+  if (exit.has_failure() && !Explains(gang.failure()) && !ReachedLastStep()) {
+    v1::RankFailure failure = exit.failure();
+    failure.set_message(absl::StrCat("rank ", rank, " on ",
+                                     gang.members(rank).worker(), " ",
+                                     failure.message()));
+    if (Explains(failure)) {
+      *gang.mutable_failure() = failure;
+      Announce("rank_failed", failure.message());
+      KillGangAt(journal_.now_ms);
+    } else if (!gang.has_failure()) {
+      *gang.mutable_failure() = failure;
+      KillGangAt(journal_.now_ms + kBlameGraceMs);
+    }
+  }
+  SettleGang();
+}
+
+void JobMachine::OnDeleted(const v1::WorkerReport::Deleted& deleted) {
+  auto& paths = *Edit().mutable_paths_to_delete();
+  const auto found = std::find(paths.begin(), paths.end(), deleted.path());
+  if (found == paths.end()) return;
+  paths.erase(found);
+  if (!deleted.error().empty()) {
+    Announce("warning", deleted.error() + ". It is not needed; delete it.");
+  }
+  SettleGang();
+}
+
+void JobMachine::OnWorkerLeaving(const std::string& worker) {
+  if (!RunsOn(worker) || gang().goal() != v1::Assignment::GOAL_RUN) return;
+  EditGang().set_displaced(true);
+  Announce("stopping", absl::StrCat("worker ", worker, " is shutting down"));
+  StopGang();
+}
+
+void JobMachine::OnWorkerLost(const std::string& worker) {
+  if (!record_.has_gang()) return;
+  if (RunsOn(worker)) {
+    EditGang().set_displaced(true);
+    Announce("worker_lost", absl::StrCat("worker ", worker,
+                                         " is gone, and its ranks with it"));
+    KillGangAt(journal_.now_ms);
+  }
+  for (Member& member : *EditGang().mutable_members()) {
+    if (member.worker() != worker) continue;
+    member.clear_worker();
+    member.set_exited(true);
+  }
+  SettleGang();
+}
+
+void JobMachine::OnTick() {
+  if (gang().kill_at_ms() != 0 && gang().kill_at_ms() <= journal_.now_ms) {
+    KillGangAt(journal_.now_ms);
+  }
+}
+
+absl::Status JobMachine::Cancel() {
+  if (record_.cancel_requested()) return absl::OkStatus();
+  if (HasEnded(status().state())) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "job ", id(), " has already ", StateName(status().state())));
+  }
+  Edit().set_cancel_requested(true);
+  if (record_.has_gang()) {
+    Announce("stopping", "asked to cancel");
+    StopGang();
+  } else {
+    Finish(v1::JOB_STATE_CANCELLED, "cancelled while waiting");
+  }
+  return absl::OkStatus();
+}
+
+void JobMachine::StopGang() {
+  if (gang().goal() != v1::Assignment::GOAL_RUN) return;
+  EditGang().set_goal(v1::Assignment::GOAL_SAVE_AND_STOP);
+  KillGangAt(journal_.now_ms + (gang().training() ? kStopGraceMs : 0));
+}
+
+void JobMachine::KillGangAt(int64_t time_ms) {
+  v1::Gang& gang = EditGang();
+  if (gang.goal() == v1::Assignment::GOAL_KILL) return;
+  if (time_ms <= journal_.now_ms) {
+    gang.set_goal(v1::Assignment::GOAL_KILL);
+    gang.clear_kill_at_ms();
+  } else if (gang.kill_at_ms() == 0 || time_ms < gang.kill_at_ms()) {
+    gang.set_kill_at_ms(time_ms);
+  }
+}
+
+void JobMachine::ListLiveRanks() {
+  v1::JobStatus& status = EditStatus();
+  status.clear_ranks();
+  for (int rank = 0; rank < gang().members_size(); ++rank) {
+    const Member& member = gang().members(rank);
+    if (member.exited() || member.pid() == 0) continue;
+    v1::JobStatus::Rank& entry = *status.add_ranks();
+    entry.set_rank(rank);
+    entry.set_worker(member.worker());
+    entry.set_pid(member.pid());
+  }
+}
+
+void JobMachine::SettleGang() {
+  if (!record_.has_gang()) return;
+  ListLiveRanks();
+  if (!std::ranges::all_of(gang().members(), &Member::exited)) return;
+
+  v1::Gang& gang = EditGang();
+  record_.mutable_paths_to_delete()->MergeFrom(gang.unfinished_paths());
+  gang.clear_unfinished_paths();
+  // So that a job that has ended leaves just the checkpoints that it lists.
+  const bool can_delete = !gang.members(0).worker().empty();
+  if (can_delete && !record_.paths_to_delete().empty()) return;
+
+  const v1::Gang ended = std::move(gang);
+  record_.clear_gang();
+  Record(row::EndAttempt{status().attempt(), Conclude(ended), journal_.now_ms});
+  journal_.reschedule = true;
+}
+
+std::string JobMachine::Conclude(const v1::Gang& ended) {
+  if (ReachedLastStep()) {
+    Finish(v1::JOB_STATE_SUCCEEDED,
+           "finished " + Counted(status().total_steps(), "step"));
+    return "succeeded";
+  }
+  if (record_.cancel_requested()) {
+    Finish(v1::JOB_STATE_CANCELLED,
+           absl::StrCat("cancelled at step ", status().step()));
+    return "cancelled";
+  }
+  if (ended.failure().kind() == v1::RankFailure::KIND_PERMANENT) {
+    Fail(ended.failure().message());
+    return "failed";
+  }
+
+  std::string plan = "will restart from " + Origin(status().checkpoint_step());
+  if (!ended.displaced()) {
+    const std::string cause = ended.has_failure()
+                                  ? ended.failure().message()
+                                  : "the ranks ended before the last step";
+    if (!Explains(ended.failure())) Announce("rank_failed", cause);
+    const int restarts = record_.restarts_without_progress();
+    const int limit = status().job().max_restarts();
+    if (restarts >= limit) {
+      Fail(absl::StrCat("gave up after ", Counted(restarts, "restart"),
+                        " with no new checkpoint (max_restarts): ", cause));
+      return "failed";
+    }
+    record_.set_restarts_without_progress(restarts + 1);
+    absl::StrAppend(&plan, " (restart ", restarts + 1, " of at most ", limit,
+                    " without progress)");
+  }
+  EditStatus().set_state(v1::JOB_STATE_RESTARTING);
+  Announce("restarting", plan);
+  return ended.displaced() ? "displaced" : "failed";
+}
+
+absl::StatusOr<v1::Checkpoint> JobMachine::Hold(int64_t step) {
+  if (checkpoints_.empty()) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "job ", id(), " has no checkpoint; it is ", StateName(status().state()),
+        " at step ", status().step()));
+  }
+  if (step == 0) step = checkpoints_.back().step();
+  const auto found =
+      std::ranges::find(checkpoints_, step, &v1::Checkpoint::step);
+  if (found == checkpoints_.end()) {
+    return absl::NotFoundError(absl::StrCat(
+        "job ", id(), " has no checkpoint of step ", step,
+        "; `vlactl checkpoints ", id(), "` lists those that it has"));
+  }
+  held_steps_.insert(step);
+  return *found;
+}
+
+void JobMachine::Release(int64_t step) {
+  held_steps_.extract(step);
+  ApplyRetention();
+}
+
+void JobMachine::ApplyRetention() {
+  const int64_t surplus =
+      std::ssize(checkpoints_) - status().job().checkpoint().keep();
+  for (int64_t index = surplus - 1; index >= 0; --index) {
+    if (!held_steps_.contains(checkpoints_[index].step())) {
+      DropCheckpoint(index);
+    }
+  }
+}
+
+void JobMachine::DropCheckpoint(size_t index) {
+  Record(row::RemoveCheckpoint{checkpoints_[index].step()});
+  Edit().add_paths_to_delete(checkpoints_[index].path());
+  checkpoints_.erase(checkpoints_.begin() + static_cast<ptrdiff_t>(index));
+}
+
+}  // namespace vla

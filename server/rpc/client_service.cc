@@ -1,0 +1,201 @@
+#include "server/rpc/client_service.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "absl/time/clock.h"
+#include "common/base/random.h"
+#include "common/job/job_state.h"
+#include "common/net/channel.h"
+#include "google/protobuf/util/message_differencer.h"
+
+namespace vla {
+namespace {
+
+// How soon a stream notices that its client has gone.
+constexpr absl::Duration kCancelCheckInterval = absl::Milliseconds(100);
+constexpr absl::Duration kLeastUpdateInterval = absl::Milliseconds(50);
+constexpr size_t kJobPageBytes = 1 << 20;
+
+// Random, so that jobs of different clusters can share an output_dir.
+std::string UnusedJobId(const Coordinator& core) {
+  while (true) {
+    std::string id = "job-" + RandomHex(4);
+    if (absl::IsNotFound(core.FindJob(id).status())) return id;
+  }
+}
+
+}  // namespace
+
+absl::Status ClientService::ReadStatus(const std::string& job,
+                                       v1::JobStatus& status) const {
+  return driver_.Read([&](const Coordinator& core) -> absl::Status {
+    VLA_ASSIGN_OR_RETURN(const JobMachine* found, core.FindJob(job));
+    status = found->status();
+    return absl::OkStatus();
+  });
+}
+
+template <typename Page>
+grpc::Status ClientService::ReadPage(const v1::HistoryRequest& request,
+                                     Page& page) {
+  v1::JobStatus job;
+  absl::Status status = ReadStatus(request.job(), job);
+  if (status.ok()) status = history_.Read(job.id(), request.after(), page);
+  return ToGrpc(status);
+}
+
+absl::Status ClientService::UpdateJob(
+    const std::string& job,
+    absl::FunctionRef<absl::Status(JobMachine&)> update) {
+  absl::Status status;
+  driver_.Update([&](Coordinator& core) {
+    const absl::StatusOr<JobMachine*> found = core.FindJob(job);
+    status = found.ok() ? update(**found) : found.status();
+  });
+  return status;
+}
+
+grpc::Status ClientService::SubmitJob(Context* /*context*/,
+                                      const v1::SubmitJobRequest* request,
+                                      v1::JobStatus* response) {
+  absl::StatusOr<std::string> id;
+  driver_.Update([&](Coordinator& core) {
+    id = core.Submit(*request, UnusedJobId(core), default_output_dir_);
+  });
+  return ToGrpc(id.ok() ? ReadStatus(*id, *response) : id.status());
+}
+
+grpc::Status ClientService::GetJob(Context* /*context*/,
+                                   const v1::JobRequest* request,
+                                   v1::JobStatus* response) {
+  return ToGrpc(ReadStatus(request->job(), *response));
+}
+
+grpc::Status ClientService::ListJobs(Context* /*context*/,
+                                     const v1::ListJobsRequest* request,
+                                     v1::ListJobsResponse* response) {
+  const int64_t offset = std::max<int64_t>(request->offset(), 0);
+  driver_.Read([&](const Coordinator& core) {
+    size_t bytes = 0;
+    for (const JobMachine& job : core.jobs() | std::views::drop(offset)) {
+      bytes += (*response->add_jobs() = job.status()).ByteSizeLong();
+      if (bytes > kJobPageBytes) break;
+    }
+  });
+  return grpc::Status::OK;
+}
+
+grpc::Status ClientService::WatchJob(
+    Context* context, const v1::HistoryRequest* request,
+    grpc::ServerWriter<v1::JobUpdate>* writer) {
+  return ToGrpc(Watch(*context, *request, *writer));
+}
+
+absl::Status ClientService::Watch(Context& context,
+                                  const v1::HistoryRequest& request,
+                                  grpc::ServerWriter<v1::JobUpdate>& writer) {
+  std::string job = request.job();
+  int64_t last_event = request.after();
+  v1::JobStatus sent;
+  while (!context.IsCancelled()) {
+    const int64_t version = driver_.version();
+    v1::JobUpdate update;
+    VLA_RETURN_IF_ERROR(ReadStatus(job, *update.mutable_status()));
+    job = update.status().id();
+    // After the status, so that a job's end comes with all of its events.
+    v1::ListEventsResponse page;
+    VLA_RETURN_IF_ERROR(history_.Read(job, last_event, page));
+    update.mutable_events()->Swap(page.mutable_events());
+
+    if (!update.events().empty()) {
+      last_event = update.events().rbegin()->id();
+    } else if (google::protobuf::util::MessageDifferencer::Equals(
+                   update.status(), sent)) {
+      if (HasEnded(sent.state())) return absl::OkStatus();
+      driver_.WaitForChange(version, kCancelCheckInterval);
+      continue;
+    }
+    if (!writer.Write(update)) break;
+    sent = update.status();
+    // A NaN loss makes a status differ from itself.
+    if (update.events().empty() && HasEnded(sent.state())) {
+      return absl::OkStatus();
+    }
+    if (update.events().empty()) absl::SleepFor(kLeastUpdateInterval);
+  }
+  return absl::CancelledError();
+}
+
+grpc::Status ClientService::CancelJob(Context* /*context*/,
+                                      const v1::JobRequest* request,
+                                      v1::JobStatus* response) {
+  return ToGrpc(UpdateJob(request->job(), [&](JobMachine& job) {
+    absl::Status status = job.Cancel();
+    *response = job.status();
+    return status;
+  }));
+}
+
+grpc::Status ClientService::ListSteps(Context* /*context*/,
+                                      const v1::HistoryRequest* request,
+                                      v1::ListStepsResponse* response) {
+  return ReadPage(*request, *response);
+}
+
+grpc::Status ClientService::ListEpochs(Context* /*context*/,
+                                       const v1::HistoryRequest* request,
+                                       v1::ListEpochsResponse* response) {
+  return ReadPage(*request, *response);
+}
+
+grpc::Status ClientService::ListEvents(Context* /*context*/,
+                                       const v1::HistoryRequest* request,
+                                       v1::ListEventsResponse* response) {
+  return ReadPage(*request, *response);
+}
+
+grpc::Status ClientService::ListLogs(Context* /*context*/,
+                                     const v1::HistoryRequest* request,
+                                     v1::ListLogsResponse* response) {
+  return ReadPage(*request, *response);
+}
+
+grpc::Status ClientService::ListCheckpoints(
+    Context* /*context*/, const v1::HistoryRequest* request,
+    v1::ListCheckpointsResponse* response) {
+  return ReadPage(*request, *response);
+}
+
+grpc::Status ClientService::HoldCheckpoint(
+    Context* context, const v1::HoldCheckpointRequest* request,
+    grpc::ServerWriter<v1::Checkpoint>* writer) {
+  std::string id;
+  v1::Checkpoint checkpoint;
+  const absl::Status held =
+      UpdateJob(request->job(), [&](JobMachine& job) -> absl::Status {
+        id = job.id();
+        VLA_ASSIGN_OR_RETURN(checkpoint, job.Hold(request->step()));
+        return absl::OkStatus();
+      });
+  if (!held.ok()) return ToGrpc(held);
+  if (writer->Write(checkpoint)) {
+    while (!context->IsCancelled()) absl::SleepFor(kCancelCheckInterval);
+  }
+  return ToGrpc(UpdateJob(id, [&](JobMachine& job) {
+    job.Release(checkpoint.step());
+    return absl::OkStatus();
+  }));
+}
+
+grpc::Status ClientService::ListWorkers(
+    Context* /*context*/, const v1::ListWorkersRequest* /*request*/,
+    v1::ListWorkersResponse* response) {
+  for (v1::WorkerStatus& worker :
+       driver_.Read([](const Coordinator& core) { return core.Workers(); })) {
+    *response->add_workers() = std::move(worker);
+  }
+  return grpc::Status::OK;
+}
+
+}  // namespace vla

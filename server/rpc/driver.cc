@@ -1,0 +1,142 @@
+#include "server/rpc/driver.h"
+
+#include <cstdlib>
+#include <utility>
+
+#include "absl/log/absl_log.h"
+#include "absl/synchronization/notification.h"
+#include "absl/time/clock.h"
+#include "common/base/text.h"
+
+namespace vla {
+namespace {
+
+constexpr absl::Duration kTickInterval = absl::Milliseconds(250);
+
+int64_t NowMs() { return absl::ToUnixMillis(absl::Now()); }
+
+}  // namespace
+
+Driver::Driver(Store store, Snapshot snapshot)
+    : core_(std::move(snapshot), NowMs()),
+      store_(std::move(store)),
+      thread_([this] { Run(); }) {}
+
+Driver::~Driver() {
+  {
+    const absl::MutexLock lock(queue_mutex_);
+    stopping_ = true;
+  }
+  thread_.join();
+}
+
+void Driver::Post(Input input) {
+  const absl::MutexLock lock(queue_mutex_);
+  queue_.push_back(std::move(input));
+}
+
+void Driver::Update(absl::FunctionRef<void(Coordinator&)> input) {
+  absl::Notification stored;
+  Post({[&] { input(core_); }, [&] { stored.Notify(); }});
+  stored.WaitForNotification();
+}
+
+int64_t Driver::version() const {
+  const absl::ReaderMutexLock lock(core_mutex_);
+  return version_;
+}
+
+void Driver::WaitForChange(int64_t seen_version, absl::Duration timeout) const {
+  const auto changed = [&] { return version_ != seen_version; };
+  const absl::ReaderMutexLock lock(core_mutex_);
+  core_mutex_.AwaitWithTimeout(absl::Condition(&changed), timeout);
+}
+
+void Driver::OnWorkerMessage(std::shared_ptr<WorkerConnection> connection,
+                             v1::WorkerMessage message) {
+  Post({[this, connection, message = std::move(message)] {
+          Receive(connection, message);
+        },
+        [connection] { connection->ReadNext(); }});
+}
+
+void Driver::OnWorkerClosed(std::shared_ptr<WorkerConnection> connection) {
+  Post({[this, connection = std::move(connection)] {
+    const auto entry = names_.extract(connection.get());
+    if (entry.empty()) return;
+    ABSL_LOG(INFO) << "worker " << Quoted(entry.mapped()) << " disconnected";
+    attached_.erase(entry.mapped());
+    core_.Disconnect(entry.mapped());
+  }});
+}
+
+void Driver::Receive(const std::shared_ptr<WorkerConnection>& connection,
+                     const v1::WorkerMessage& message) {
+  if (!names_.contains(connection.get())) {
+    if (const absl::Status status = core_.Connect(message.identity());
+        !status.ok()) {
+      connection->Close(status);
+      return;
+    }
+    const std::string& name = message.identity().name();
+    ABSL_LOG(INFO) << "worker " << Quoted(name) << " connected";
+    // The worker may notice a broken stream before we do.
+    if (const auto old =
+            std::exchange(attached_[name], {connection}).connection) {
+      names_.erase(old.get());
+      old->Close(absl::AbortedError("replaced by a newer stream"));
+    }
+    names_[connection.get()] = name;
+  }
+  for (const v1::WorkerReport& report : message.reports()) {
+    core_.Report(names_[connection.get()], report);
+  }
+}
+
+void Driver::Run() {
+  const auto has_work = [this] {
+    queue_mutex_.AssertReaderHeld();
+    return stopping_ || !queue_.empty();
+  };
+  while (true) {
+    std::vector<Input> inputs;
+    {
+      const absl::MutexLock lock(queue_mutex_);
+      queue_mutex_.AwaitWithTimeout(absl::Condition(&has_work), kTickInterval);
+      if (stopping_ && queue_.empty()) return;
+      inputs.swap(queue_);
+    }
+    RunBatch(inputs);
+  }
+}
+
+void Driver::RunBatch(std::vector<Input>& inputs) {
+  Effects effects;
+  {
+    const absl::MutexLock lock(core_mutex_);
+    core_.Tick(NowMs());
+    for (Input& input : inputs) input.apply();
+    effects = core_.TakeEffects();
+    if (const absl::Status status = store_.Commit(effects); !status.ok()) {
+      ABSL_LOG(ERROR) << status.message()
+                      << ". Stopping; mend that, then run `vlactl up`.";
+      std::_Exit(1);
+    }
+    if (!effects.jobs.empty()) ++version_;
+  }
+  for (const std::string& worker : effects.workers_to_order) SendOrders(worker);
+  for (Input& input : inputs) input.on_stored();
+}
+
+void Driver::SendOrders(const std::string& worker) {
+  const auto found = attached_.find(worker);
+  if (found == attached_.end()) return;
+  v1::WorkerOrders orders = core_.OrdersFor(worker);
+  // The prefix tells empty orders from none.
+  std::string bytes = "sent" + orders.SerializeAsString();
+  if (bytes == found->second.last_orders) return;
+  found->second.last_orders = std::move(bytes);
+  found->second.connection->Send(std::move(orders));
+}
+
+}  // namespace vla

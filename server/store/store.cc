@@ -1,0 +1,161 @@
+#include "server/store/store.h"
+
+#include <string>
+#include <variant>
+
+#include "common/job/job_state.h"
+#include "nlohmann/json.hpp"
+#include "server/store/schema.h"
+
+namespace vla {
+namespace {
+
+// Applies one change to a job's history.
+struct HistoryWriter {
+  absl::Status operator()(const row::BeginAttempt& attempt) const {
+    return database.Run(
+        "INSERT INTO attempts (job_id, number, ranks, started_ms) "
+        "VALUES (?, ?, ?, ?)",
+        {job, attempt.number, attempt.ranks, attempt.time_ms});
+  }
+
+  absl::Status operator()(const row::EndAttempt& attempt) const {
+    return database.Run(
+        "UPDATE attempts SET ended_ms = ?, outcome = ? "
+        "WHERE job_id = ? AND number = ?",
+        {attempt.time_ms, attempt.outcome, job, attempt.number});
+  }
+
+  absl::Status operator()(const row::AddStep& added) const {
+    const v1::Step& step = added.step;
+    nlohmann::json values = nlohmann::json::object();
+    for (const auto& [name, value] : step.values()) values[name] = value;
+    return database.Run(
+        "INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        {job, step.step(), added.attempt, added.time_ms, step.epoch(),
+         step.loss(), step.grad_norm(), step.lr(), values.dump()});
+  }
+
+  absl::Status operator()(const row::CloseEpoch& epoch) const {
+    return database.Run(
+        "INSERT OR REPLACE INTO epochs "
+        "SELECT ?1, ?2, ?3, avg(loss) FROM steps "
+        "WHERE job_id = ?1 AND step <= ?3 AND step > ifnull(("
+        "  SELECT last_step FROM epochs WHERE job_id = ?1 "
+        "  ORDER BY number DESC LIMIT 1), 0)",
+        {job, epoch.number, epoch.last_step});
+  }
+
+  absl::Status operator()(const row::Rewind& rewind) const {
+    VLA_RETURN_IF_ERROR(database.Run(
+        "DELETE FROM steps WHERE job_id = ? AND step > ?", {job, rewind.step}));
+    return database.Run("DELETE FROM epochs WHERE job_id = ? AND last_step > ?",
+                        {job, rewind.step});
+  }
+
+  absl::Status operator()(const row::AddCheckpoint& added) const {
+    const v1::Checkpoint& checkpoint = added.checkpoint;
+    return database.Run(
+        "INSERT INTO checkpoints VALUES (?, ?, ?, ?)",
+        {job, checkpoint.step(), checkpoint.path(), checkpoint.bytes()});
+  }
+
+  absl::Status operator()(const row::RemoveCheckpoint& removed) const {
+    return database.Run("DELETE FROM checkpoints WHERE job_id = ? AND step = ?",
+                        {job, removed.step});
+  }
+
+  absl::Status operator()(const v1::Event& event) const {
+    return database.Run(
+        "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?)",
+        {job, event.time_ms(), event.attempt(), event.kind(), event.message()});
+  }
+
+  absl::Status operator()(const v1::LogLine& line) const {
+    return database.Run(
+        "INSERT INTO logs VALUES (NULL, ?, ?, ?, ?, ?)",
+        {job, line.time_ms(), line.attempt(), line.rank(), line.text()});
+  }
+
+  Sqlite& database;
+  std::string_view job;
+};
+
+absl::Status Write(Sqlite& database, const Effects& effects) {
+  for (const v1::JobRecord& record : effects.jobs) {
+    const v1::JobStatus& status = record.status();
+    VLA_RETURN_IF_ERROR(database.Run(
+        "INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5, ?6) "
+        "ON CONFLICT (id) DO UPDATE SET state = ?4, step = ?5, record = ?6",
+        {status.id(), record.sequence(), status.job().name(),
+         StateName(status.state()), status.step(),
+         Sqlite::Blob{record.SerializeAsString()}}));
+  }
+  for (const auto& [job_id, change] : effects.history) {
+    VLA_RETURN_IF_ERROR(std::visit(HistoryWriter{database, job_id}, change));
+  }
+  for (const v1::WorkerRecord& record : effects.workers) {
+    VLA_RETURN_IF_ERROR(database.Run(
+        "INSERT OR REPLACE INTO workers VALUES (?, ?)",
+        {record.identity().name(), Sqlite::Blob{record.SerializeAsString()}}));
+  }
+  for (const std::string& name : effects.removed_workers) {
+    VLA_RETURN_IF_ERROR(
+        database.Run("DELETE FROM workers WHERE name = ?", {name}));
+  }
+  return absl::OkStatus();
+}
+
+template <typename Record>
+absl::Status LoadRecords(Sqlite& database, std::string_view sql,
+                         std::vector<Record>& records) {
+  bool whole = true;
+  VLA_RETURN_IF_ERROR(database.Query(sql, {}, [&](const Sqlite::Row& row) {
+    whole &= records.emplace_back().ParseFromString(row.Bytes(0));
+  }));
+  if (whole) return absl::OkStatus();
+  return absl::DataLossError(database.path().string() +
+                             " holds a damaged record. Restore a copy of it, "
+                             "or choose another VLA_HOME.");
+}
+
+}  // namespace
+
+absl::StatusOr<Store> Store::Open(const fs::path& path) {
+  VLA_ASSIGN_OR_RETURN(Sqlite database, Sqlite::Open(path));
+  VLA_RETURN_IF_ERROR(MigrateSchema(database));
+  // Workers drop what we acknowledge, so even steps are synced. Reports that
+  // arrive during one sync share the next.
+  VLA_RETURN_IF_ERROR(
+      database.RunScript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+                         "PRAGMA foreign_keys = ON"));
+  return Store(std::move(database));
+}
+
+absl::StatusOr<Snapshot> Store::Load() {
+  Snapshot snapshot;
+  VLA_RETURN_IF_ERROR(LoadRecords(
+      database_, "SELECT record FROM jobs ORDER BY sequence", snapshot.jobs));
+  VLA_RETURN_IF_ERROR(
+      LoadRecords(database_, "SELECT record FROM workers", snapshot.workers));
+  VLA_RETURN_IF_ERROR(database_.Query(
+      "SELECT job_id, step, path, bytes FROM checkpoints ORDER BY job_id, step",
+      {}, [&](const Sqlite::Row& row) {
+        v1::Checkpoint& checkpoint =
+            snapshot.checkpoints[std::string(row.Bytes(0))].emplace_back();
+        checkpoint.set_step(row.Integer(1));
+        checkpoint.set_path(row.Bytes(2));
+        checkpoint.set_bytes(row.Integer(3));
+      }));
+  return snapshot;
+}
+
+absl::Status Store::Commit(const Effects& effects) {
+  if (effects.jobs.empty() && effects.history.empty() &&
+      effects.workers.empty() && effects.removed_workers.empty()) {
+    return absl::OkStatus();
+  }
+  return database_.Transaction([&] { return Write(database_, effects); });
+}
+
+}  // namespace vla

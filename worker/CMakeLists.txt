@@ -1,0 +1,4 @@
+include(engine.cmake)
+foreach(folder agent data rank)
+  add_subdirectory(${folder})
+endforeach()

@@ -1,0 +1,5 @@
+vla_library(vla_agent
+  SOURCES agent.cc coordinator_link.cc janitor.cc log_splitter.cc rank_process.cc slots.cc
+  LINKS vla_base vla_net)
+vla_program(vla-worker SOURCES main.cc LINKS vla_agent absl::flags_parse)
+target_compile_definitions(vla-worker PRIVATE VLA_CUDA=$<IF:$<BOOL:${VLA_CUDA}>,true,false>)

@@ -1,0 +1,172 @@
+#include "worker/agent/agent.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/signalfd.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "absl/log/absl_log.h"
+#include "absl/time/clock.h"
+#include "common/base/text.h"
+
+namespace vla {
+namespace {
+
+// A little more than the coordinator gives ranks to save.
+constexpr absl::Duration kLeaveGrace = absl::Seconds(35);
+// With this many reports waiting for a coordinator, training waits too.
+constexpr size_t kMaxUnacknowledged = 500'000;
+
+}  // namespace
+
+sigset_t Agent::BlockItsSignals() {
+  return BlockSignals({SIGCHLD, SIGINT, SIGTERM});
+}
+
+Agent::Agent(const Home& home, v1::WorkerIdentity identity,
+             const sigset_t& signals)
+    : identity_(std::move(identity)),
+      signals_(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK)),
+      wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
+      link_(home, identity_, [this] { eventfd_write(wake_.get(), 1); }),
+      janitor_([this](v1::WorkerReport::Deleted deleted) {
+        v1::WorkerReport report;
+        *report.mutable_deleted() = std::move(deleted);
+        link_.Send(std::move(report));
+      }) {}
+
+void Agent::Run() {
+  while (!MayLeave()) {
+    WaitForNews();
+    ReadSignals();
+    // Exits first, so that a rank that has died is not taken for one we killed.
+    if (link_.unacknowledged() < kMaxUnacknowledged) {
+      ranks_.remove_if([](const Rank& rank) { return !rank.process->Pump(); });
+    }
+    if (std::optional<v1::WorkerOrders> orders = link_.TakeOrders()) {
+      orders_ = *std::move(orders);
+      janitor_.Follow(orders_);
+    }
+    Converge();
+  }
+}
+
+void Agent::WaitForNews() {
+  std::vector<pollfd> sources = {{signals_.get(), POLLIN, 0},
+                                 {wake_.get(), POLLIN, 0}};
+  if (link_.unacknowledged() < kMaxUnacknowledged) {
+    for (const Rank& rank : ranks_) {
+      for (const int fd : rank.process->Descriptors())
+        sources.push_back({fd, POLLIN, 0});
+    }
+  }
+  poll(sources.data(), sources.size(), leave_by_ ? 100 : -1);
+  eventfd_t count = 0;
+  eventfd_read(wake_.get(), &count);
+}
+
+void Agent::ReadSignals() {
+  signalfd_siginfo info = {};
+  while (read(signals_.get(), &info, sizeof(info)) > 0) {
+    if (info.ssi_signo == SIGCHLD) continue;
+    if (leave_by_) {
+      leave_by_ = absl::Now();
+      continue;
+    }
+    ABSL_LOG(INFO) << "stopping";
+    leave_by_ = absl::Now() + kLeaveGrace;
+    v1::WorkerReport report;
+    report.mutable_leaving();
+    link_.Send(std::move(report));
+  }
+}
+
+bool Agent::MayLeave() const {
+  if (!leave_by_) return false;
+  const bool done = ranks_.empty() && orders_.assignments().empty() &&
+                    orders_.deletions().empty() &&
+                    orders_.acknowledged() == link_.last_sequence();
+  return done || !link_.connected() || absl::Now() >= *leave_by_;
+}
+
+const v1::Assignment* Agent::Ordered(const Attempt& attempt) const {
+  for (const v1::Assignment& assignment : orders_.assignments()) {
+    if (Attempt(assignment.job_id(), assignment.attempt()) == attempt) {
+      return &assignment;
+    }
+  }
+  return nullptr;
+}
+
+void Agent::Converge() {
+  for (const Rank& rank : ranks_) {
+    const v1::Assignment* assignment = Ordered(rank.attempt);
+    if (assignment == nullptr ||
+        assignment->goal() == v1::Assignment::GOAL_KILL) {
+      rank.process->Kill();
+    } else {
+      rank.process->Update(*assignment);
+    }
+  }
+  std::erase_if(launched_,
+                [&](const Attempt& attempt) { return !Ordered(attempt); });
+  for (const v1::Assignment& assignment : orders_.assignments()) {
+    if (SlotsAreFree(assignment) &&
+        launched_.emplace(assignment.job_id(), assignment.attempt()).second) {
+      Launch(assignment);
+    }
+  }
+}
+
+// Ranks that the coordinator gave up while we were away may still be dying.
+bool Agent::SlotsAreFree(const v1::Assignment& assignment) const {
+  return std::ranges::none_of(assignment.ranks(), [&](const auto& wanted) {
+    return std::ranges::count(ranks_, wanted.slot(), &Rank::slot) > 0;
+  });
+}
+
+void Agent::Launch(const v1::Assignment& assignment) {
+  const Attempt attempt(assignment.job_id(), assignment.attempt());
+  // Each rank sees all of its gang's GPUs here, so NCCL can link them directly.
+  std::vector<std::string> gpus;
+  if (assignment.job().resources().device() == v1::Resources::CUDA) {
+    for (const auto& rank : assignment.ranks()) {
+      gpus.push_back(identity_.slots(rank.slot()).gpu_uuid());
+    }
+  }
+  v1::RankOrders orders;
+  *orders.mutable_assignment() = assignment;
+  for (int i = 0; i < assignment.ranks_size(); ++i) {
+    orders.set_rank(assignment.ranks(i).rank());
+    orders.set_gpu_index(i);
+    const auto sink = [this, attempt,
+                       rank = orders.rank()](v1::RankReport news) {
+      news.set_job_id(attempt.first);
+      news.set_attempt(attempt.second);
+      news.set_rank(rank);
+      v1::WorkerReport report;
+      *report.mutable_rank() = std::move(news);
+      link_.Send(std::move(report));
+    };
+
+    v1::RankReport never_started;
+    v1::RankReport::Exit& exit = *never_started.mutable_exit();
+    if (assignment.goal() != v1::Assignment::GOAL_KILL) {
+      auto process = RankProcess::Start(orders, gpus, sink);
+      if (process.ok()) {
+        ABSL_LOG(INFO) << "started rank " << orders.rank() << " of "
+                       << attempt.first << ", attempt " << attempt.second;
+        ranks_.push_back(
+            {attempt, assignment.ranks(i).slot(), *std::move(process)});
+        continue;
+      }
+      exit.mutable_failure()->set_message(
+          "failed: " + Printable(process.status().message()));
+    }
+    sink(never_started);
+  }
+}
+
+}  // namespace vla

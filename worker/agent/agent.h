@@ -1,0 +1,63 @@
+#ifndef VLA_WORKER_AGENT_AGENT_H_
+#define VLA_WORKER_AGENT_AGENT_H_
+
+#include <csignal>
+#include <list>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+
+#include "worker/agent/coordinator_link.h"
+#include "worker/agent/janitor.h"
+#include "worker/agent/rank_process.h"
+
+namespace vla {
+
+// Makes the processes on this host match the coordinator's last orders. While
+// there is no coordinator, they simply go on.
+class Agent {
+ public:
+  // Call it before any thread starts, and give its result to the constructor.
+  static sigset_t BlockItsSignals();
+
+  Agent(const Home& home, v1::WorkerIdentity identity, const sigset_t& signals);
+
+  // Returns after SIGTERM or SIGINT, once the jobs have saved and stopped. A
+  // second signal does not wait for them.
+  void Run();
+
+ private:
+  // A job's id and an attempt.
+  using Attempt = std::pair<std::string, int>;
+  struct Rank {
+    Attempt attempt;
+    int slot;
+    std::unique_ptr<RankProcess> process;
+  };
+
+  void WaitForNews();
+  void ReadSignals();
+  void Converge();
+  const v1::Assignment* Ordered(const Attempt& attempt) const;
+  bool SlotsAreFree(const v1::Assignment& assignment) const;
+  void Launch(const v1::Assignment& assignment);
+  bool MayLeave() const;
+
+  const v1::WorkerIdentity identity_;
+  const Descriptor signals_;
+  const Descriptor wake_;
+  CoordinatorLink link_;
+  Janitor janitor_;
+
+  v1::WorkerOrders orders_;
+  // Remembered for as long as they are ordered, so that none runs twice.
+  std::set<Attempt> launched_;
+  std::list<Rank> ranks_;
+  std::optional<absl::Time> leave_by_;
+};
+
+}  // namespace vla
+
+#endif  // VLA_WORKER_AGENT_AGENT_H_

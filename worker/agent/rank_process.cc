@@ -1,0 +1,158 @@
+#include "worker/agent/rank_process.h"
+
+#include <fcntl.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "absl/time/clock.h"
+#include "common/base/text.h"
+#include "google/protobuf/util/message_differencer.h"
+
+namespace vla {
+namespace {
+
+// So that one talkative rank cannot keep the worker from the others.
+constexpr int kReadsPerPump = 64;
+// More than a socket or a pipe holds.
+constexpr int kReadsAfterExit = 4096;
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<RankProcess>> RankProcess::Start(
+    const v1::RankOrders& orders, const std::vector<std::string>& gpu_uuids,
+    Sink sink) {
+  VLA_ASSIGN_OR_RETURN(auto sockets, MessageSocket::MakePair());
+  VLA_ASSIGN_OR_RETURN(Pipe output, Pipe::Make());
+  fcntl(output.read_end.get(), F_SETFL, O_NONBLOCK);
+  VLA_RETURN_IF_ERROR(sockets.first.Send(orders, MessageSocket::Wait::kNo));
+
+  const std::string threads =
+      absl::StrCat(orders.assignment().job().resources().threads());
+  Command command = {
+      .arguments = {SiblingProgram("vla-rank"), "train"},
+      .environment = {{"CUDA_VISIBLE_DEVICES", absl::StrJoin(gpu_uuids, ",")},
+                      {"MKL_NUM_THREADS", threads},
+                      {"OMP_NUM_THREADS", threads},
+                      {"VLA_TOKEN", std::nullopt}},
+      .outputs = {output.write_end.get(), output.write_end.get(),
+                  sockets.second.fd()},
+      .detach = true};
+  // Idle OpenMP threads would spin for 200 ms on cores that loaders need.
+  if (!std::getenv("KMP_BLOCKTIME")) command.environment["KMP_BLOCKTIME"] = "1";
+  VLA_ASSIGN_OR_RETURN(const pid_t pid, Spawn(command));
+
+  v1::RankReport report;
+  report.set_pid(pid);
+  sink(std::move(report));
+  return std::make_unique<RankProcess>(pid, std::move(sockets.first),
+                                       std::move(output.read_end), orders,
+                                       std::move(sink));
+}
+
+RankProcess::RankProcess(pid_t pid, MessageSocket socket, Descriptor output,
+                         v1::RankOrders orders, Sink sink)
+    : pid_(pid),
+      socket_(std::move(socket)),
+      output_(std::move(output)),
+      orders_(std::move(orders)),
+      sink_(std::move(sink)) {}
+
+RankProcess::~RankProcess() {
+  if (exited_) return;
+  Kill();
+  WaitForExit(pid_);
+}
+
+void RankProcess::Update(const v1::Assignment& assignment) {
+  if (!socket_ || google::protobuf::util::MessageDifferencer::Equals(
+                      assignment, orders_.assignment())) {
+    return;
+  }
+  *orders_.mutable_assignment() = assignment;
+  // The rank has the job and the checkpoints from its first orders.
+  v1::RankOrders news = orders_;
+  news.mutable_assignment()->clear_job();
+  news.mutable_assignment()->clear_resume_from();
+  // Fails only if the rank is gone, which Pump() reports.
+  socket_->Send(news, MessageSocket::Wait::kNo).IgnoreError();
+}
+
+void RankProcess::Kill() {
+  if (!exited_ && !std::exchange(killed_, true)) kill(pid_, SIGKILL);
+}
+
+std::vector<int> RankProcess::Descriptors() const {
+  std::vector<int> descriptors;
+  if (socket_) descriptors.push_back(socket_->fd());
+  if (output_.valid()) descriptors.push_back(output_.get());
+  return descriptors;
+}
+
+bool RankProcess::Pump() {
+  const std::optional<ExitStatus> status = PollForExit(pid_);
+  exited_ = status.has_value();
+  const int reads = exited_ ? kReadsAfterExit : kReadsPerPump;
+  for (int i = 0; i < reads && ReadMessage(); ++i) {
+  }
+  for (int i = 0; i < reads && ReadOutput(); ++i) {
+  }
+  if (status) ReportExit(*status);
+  return !exited_;
+}
+
+bool RankProcess::ReadMessage() {
+  if (!socket_) return false;
+  v1::RankReport report;
+  const auto received = socket_->Receive(report, MessageSocket::Wait::kNo);
+  if (received == MessageSocket::Received::kClosed) socket_.reset();
+  if (received != MessageSocket::Received::kMessage) return false;
+  if (report.has_failure()) {
+    failure_ = report.failure();
+  } else {
+    sink_(std::move(report));
+  }
+  return true;
+}
+
+bool RankProcess::ReadOutput() {
+  if (!output_.valid()) return false;
+  std::array<char, 4096> block;
+  const ssize_t size = read(output_.get(), block.data(), block.size());
+  if (size == 0) output_.Reset();
+  if (size <= 0) return false;
+  ReportLines(
+      splitter_.Add({block.data(), static_cast<size_t>(size)}, absl::Now()));
+  return true;
+}
+
+void RankProcess::ReportLines(const std::vector<std::string>& lines) {
+  for (const std::string& line : lines) {
+    v1::RankReport report;
+    report.set_log_line(line);
+    sink_(std::move(report));
+    last_line_ = line;
+  }
+}
+
+void RankProcess::ReportExit(const ExitStatus& status) {
+  ReportLines(splitter_.Finish(absl::Now()));
+  v1::RankReport report;
+  v1::RankReport::Exit& exit = *report.mutable_exit();
+  if (failure_) {
+    *exit.mutable_failure() = *failure_;
+  } else if (status.code() != 0 && !(killed_ && status.KilledBy(SIGKILL))) {
+    std::string message = status.Describe();
+    if (!status.KilledBy(SIGKILL) && !last_line_.empty()) {
+      absl::StrAppend(&message, "; its last line was ", Quoted(last_line_));
+    }
+    exit.mutable_failure()->set_message(message);
+  }
+  sink_(std::move(report));
+}
+
+}  // namespace vla

@@ -1,0 +1,8 @@
+vla_library(vla_collective TORCH SOURCES collective.cc gloo.cc LINKS vla_base)
+target_include_directories(vla_collective SYSTEM BEFORE PRIVATE gloo_stand_ins)
+if(VLA_CUDA)
+  target_sources(vla_collective PRIVATE nccl.cc)
+  target_link_libraries(vla_collective PRIVATE vla_cuda_headers)
+else()
+  target_sources(vla_collective PRIVATE no_nccl.cc)
+endif()

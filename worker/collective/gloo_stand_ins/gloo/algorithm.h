@@ -1,0 +1,1 @@
+// See context.h. Nothing of this header is needed.

@@ -1,0 +1,70 @@
+// Recorded episodes, whatever their format on disk.
+#ifndef VLA_WORKER_DATA_DATASET_H_
+#define VLA_WORKER_DATA_DATASET_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "common/base/files.h"
+#include "proto/checkpoint.pb.h"
+#include "worker/data/image.h"
+
+namespace vla {
+
+// A run of rows. The rows of all episodes are numbered through, in order.
+struct Episode {
+  // The data set's own number for it.
+  int64_t index = 0;
+  int64_t first_row = 0;
+  int64_t length = 0;
+};
+
+// A vector for every row.
+struct Column {
+  int width = 0;
+  std::vector<float> values;
+};
+
+// One thread's decoders.
+class FrameReader {
+ public:
+  virtual ~FrameReader() = default;
+
+  // The picture of that row, at its stored size, valid until the next call.
+  // `episode` is a position in episodes().
+  virtual absl::StatusOr<ImageView> Read(const std::string& camera,
+                                         size_t episode, int64_t frame) = 0;
+};
+
+// Thread-safe. Errors name the file, and the episode if there is one.
+class Dataset {
+ public:
+  virtual ~Dataset() = default;
+
+  // The rate, the cameras with their sizes, and the names of the vectors.
+  virtual const v1::DataProfile& contents() const = 0;
+  // None is empty.
+  virtual const std::vector<Episode>& episodes() const = 0;
+  // Oddities whose reading was certain.
+  virtual const std::vector<std::string>& warnings() const = 0;
+  // Changes with the files of the cameras, though it does not read them whole.
+  virtual uint32_t CameraFingerprint() const = 0;
+
+  // Refuses values that are missing or not finite.
+  virtual absl::StatusOr<std::map<std::string, Column>> ReadColumns(
+      const std::vector<std::string>& names) const = 0;
+  // The data set outlives the reader.
+  virtual std::unique_ptr<FrameReader> NewFrameReader() const = 0;
+};
+
+// Opens a LeRobot data set of version 2.0, 2.1 or 3.0 in place, and checks that
+// every row has its frames.
+absl::StatusOr<std::unique_ptr<Dataset>> OpenLeRobotDataset(
+    const fs::path& root);
+
+}  // namespace vla
+
+#endif  // VLA_WORKER_DATA_DATASET_H_

@@ -1,0 +1,45 @@
+#include "worker/data/picture_cache.h"
+
+#include <utility>
+
+#include "worker/data/parquet_file.h"
+
+namespace vla {
+
+absl::StatusOr<PictureCache::Group> PictureCache::Get(const fs::path& file,
+                                                      const std::string& column,
+                                                      int group) {
+  const Key key = {file.string(), column, group};
+  {
+    const absl::MutexLock lock(mutex_);
+    if (const auto found = index_.find(key); found != index_.end()) {
+      entries_.splice(entries_.begin(), entries_, found->second);
+      return found->second->pictures;
+    }
+  }
+  VLA_ASSIGN_OR_RETURN(const ParquetFile parquet, ParquetFile::Open(file));
+  VLA_ASSIGN_OR_RETURN(auto blobs, parquet.ReadBlobs(column, group));
+  size_t bytes = 0;
+  for (const std::string& blob : blobs)
+    bytes += sizeof(std::string) + blob.size();
+  Group pictures = std::make_shared<std::vector<std::string>>(std::move(blobs));
+
+  const absl::MutexLock lock(mutex_);
+  if (index_.contains(key)) return pictures;  // Another thread was faster.
+  entries_.push_front({key, pictures, bytes});
+  index_[key] = entries_.begin();
+  bytes_ += bytes;
+  while (bytes_ > max_bytes_ && entries_.size() > 1) {
+    bytes_ -= entries_.back().bytes;
+    index_.erase(entries_.back().key);
+    entries_.pop_back();
+  }
+  return pictures;
+}
+
+size_t PictureCache::bytes() const {
+  const absl::MutexLock lock(mutex_);
+  return bytes_;
+}
+
+}  // namespace vla

@@ -1,0 +1,19 @@
+#include "worker/data/resize.h"
+
+namespace vla {
+
+void ResizeInto(const ImageView& image, const at::Tensor& target) {
+  const at::Tensor source = at::from_blob(
+      const_cast<uint8_t*>(image.pixels), {image.height, image.width, 3},
+      {image.bytes_per_row, 3, 1}, at::kByte);
+  if (source.sizes() == target.sizes()) {
+    target.copy_(source);
+    return;
+  }
+  const at::Tensor resized = at::_upsample_bilinear2d_aa(
+      source.contiguous().unsqueeze(0).permute({0, 3, 1, 2}),
+      {target.size(0), target.size(1)}, /*align_corners=*/false);
+  target.copy_(resized[0].permute({1, 2, 0}));
+}
+
+}  // namespace vla

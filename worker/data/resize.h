@@ -1,0 +1,17 @@
+#ifndef VLA_WORKER_DATA_RESIZE_H_
+#define VLA_WORKER_DATA_RESIZE_H_
+
+#include <ATen/ATen.h>
+
+#include "worker/data/image.h"
+
+namespace vla {
+
+// Scales `image` into `target`, which is uint8 [height, width, 3]. The filter
+// is torchvision's antialiased bilinear one, so that an exported policy, which
+// LeRobot resizes for, sees what training saw.
+void ResizeInto(const ImageView& image, const at::Tensor& target);
+
+}  // namespace vla
+
+#endif  // VLA_WORKER_DATA_RESIZE_H_

@@ -1,0 +1,163 @@
+#include "worker/data/video.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+namespace vla {
+namespace {
+
+struct Container {
+  AvPtr<AVFormatContext> input;
+  AVStream* stream;
+};
+
+absl::StatusOr<Container> OpenContainer(const fs::path& path) {
+  av_log_set_level(AV_LOG_ERROR);
+  // With protocol and format fixed, no file name or content leads elsewhere.
+  AVFormatContext* opened = nullptr;
+  const absl::Status status =
+      AvStatus(avformat_open_input(&opened, ("file:" + path.string()).c_str(),
+                                   av_find_input_format("mp4"), nullptr));
+  VLA_RETURN_IF_ERROR(WithContext(status, "not a whole MP4 file"));
+  Container container = {AvPtr<AVFormatContext>(opened), nullptr};
+  for (AVStream* stream : std::span(opened->streams, opened->nb_streams)) {
+    if (!container.stream &&
+        stream->codecpar->codec_type == AVMEDIA_TYPE_VIDEO) {
+      container.stream = stream;
+    } else {
+      stream->discard = AVDISCARD_ALL;
+    }
+  }
+  if (!container.stream) return absl::DataLossError("it has no video stream");
+  return container;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Video>> Video::Open(const fs::path& path) {
+  VLA_ASSIGN_OR_RETURN(const FileReader file, FileReader::Open(path));
+  VLA_ASSIGN_OR_RETURN(const Container container,
+                       WithContext(OpenContainer(path), path.string()));
+  AVStream* stream = container.stream;
+  auto video = std::make_unique<Video>();
+  video->path_ = path;
+  video->rate_ = av_q2d(stream->avg_frame_rate);
+  video->codec_.reset(avcodec_parameters_alloc());
+  VLA_RETURN_IF_ERROR(
+      AvStatus(avcodec_parameters_copy(video->codec_.get(), stream->codecpar)));
+
+  const int count = avformat_index_get_entries_count(stream);
+  video->packets_.reserve(count);
+  std::vector<int32_t> sizes;
+  int cut_from_start = 0;
+  for (int i = 0; i < count; ++i) {
+    const AVIndexEntry& entry = *avformat_index_get_entry(stream, i);
+    if (entry.size <= 0 || entry.pos + entry.size > file.size()) {
+      return absl::DataLossError(
+          absl::StrCat(path.string(), " is cut short at frame ", i, " of ",
+                       count, ". Copy or download it again."));
+    }
+    const bool key = (entry.flags & AVINDEX_KEYFRAME) != 0;
+    if (key || i == 0) video->key_packets_.push_back(i);
+    video->packets_.push_back({entry.pos, entry.size, i, key});
+    sizes.push_back(entry.size);
+    if ((entry.flags & AVINDEX_DISCARD_FRAME) == 0) {
+      ++video->frames_;
+    } else if (video->frames_ == 0) {
+      ++cut_from_start;
+    }
+  }
+  for (Packet& packet : video->packets_) packet.frame -= cut_from_start;
+  video->fingerprint_ = static_cast<uint32_t>(
+      absl::ComputeCrc32c({reinterpret_cast<const char*>(sizes.data()),
+                           sizes.size() * sizeof(int32_t)}));
+  return video;
+}
+
+absl::Status Video::EnsureOrder() const {
+  // An AV1 packet always holds the next frame to be shown.
+  if (codec_->codec_id == AV_CODEC_ID_AV1) return absl::OkStatus();
+  std::call_once(order_once_, [this] { order_status_ = ScanOrder(); });
+  return order_status_;
+}
+
+absl::Status Video::ScanOrder() const {
+  VLA_ASSIGN_OR_RETURN(const Container container, OpenContainer(path_));
+  container.input->flags |= AVFMT_FLAG_NOPARSE | AVFMT_FLAG_NOFILLIN;
+  const AvPtr<AVPacket> packet(av_packet_alloc());
+  std::vector<int64_t> times;
+  std::vector<bool> shown;
+  while (times.size() < packets_.size()) {
+    VLA_RETURN_IF_ERROR(
+        AvStatus(av_read_frame(container.input.get(), packet.get())));
+    if (packet->stream_index == container.stream->index) {
+      times.push_back(packet->pts);
+      shown.push_back((packet->flags & AV_PKT_FLAG_DISCARD) == 0);
+    }
+    av_packet_unref(packet.get());
+  }
+  std::vector<size_t> order(packets_.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, [&](size_t i) { return times[i]; });
+  const auto first_shown =
+      std::ranges::find_if(order, [&](size_t i) { return shown[i]; });
+  auto frame = static_cast<int32_t>(order.begin() - first_shown);
+  for (const size_t i : order) packets_[i].frame = frame++;
+  return absl::OkStatus();
+}
+
+size_t Video::KeyPacketFor(int64_t frame) const {
+  const auto after = std::ranges::upper_bound(
+      key_packets_, frame, {}, [&](uint32_t i) { return packets_[i].frame; });
+  return after == key_packets_.begin() ? 0 : *(after - 1);
+}
+
+absl::StatusOr<ImageView> VideoReader::Read(const Video& video, int64_t frame) {
+  absl::StatusOr<ImageView> image = Decode(video, frame);
+  video_ = image.ok() ? &video : nullptr;
+  last_frame_ = frame;
+  if (image.ok()) return image;
+  return WithContext(image.status(),
+                     absl::StrCat("cannot decode frame ", frame, " of ",
+                                  video.path().string()));
+}
+
+absl::StatusOr<ImageView> VideoReader::Decode(const Video& video,
+                                              int64_t frame) {
+  if (frame < 0 || frame >= video.frames()) {
+    return absl::OutOfRangeError(absl::StrCat("it has ", video.frames()));
+  }
+  VLA_RETURN_IF_ERROR(video.EnsureOrder());
+  if (video_ == &video && frame == last_frame_) return decoder_.ToRgb();
+  const size_t key = video.KeyPacketFor(frame);
+  if (video_ != &video || frame < last_frame_ || key > next_packet_) {
+    VLA_RETURN_IF_ERROR(decoder_.Reset(*video.codec_));
+    next_packet_ = key;
+  }
+  VLA_ASSIGN_OR_RETURN(const FileReader file, FileReader::Open(video.path()));
+  while (true) {
+    VLA_ASSIGN_OR_RETURN(const std::optional<int64_t> received,
+                         decoder_.Receive());
+    if (!received) {
+      VLA_RETURN_IF_ERROR(SendNextPacket(video, file));
+    } else if (*received == frame) {
+      return decoder_.ToRgb();
+    } else if (*received > frame) {
+      return absl::DataLossError("the decoder passed over it");
+    }
+  }
+}
+
+absl::Status VideoReader::SendNextPacket(const Video& video,
+                                         const FileReader& file) {
+  if (next_packet_ == video.packets_.size()) return decoder_.SendEnd();
+  const Video::Packet& packet = video.packets_[next_packet_++];
+  VLA_ASSIGN_OR_RETURN(
+      const std::span<char> bytes,
+      decoder_.NewPacket(packet.size, packet.frame, packet.key));
+  VLA_RETURN_IF_ERROR(file.Read(packet.offset, bytes));
+  return decoder_.SendPacket();
+}
+
+}  // namespace vla

@@ -1,0 +1,18 @@
+// The one place outside their folders that names the model families.
+#include "absl/log/absl_log.h"
+#include "worker/models/act/family.h"
+#include "worker/models/model.h"
+
+namespace vla {
+
+const Family& FamilyOf(const v1::Job& job) {
+  switch (job.model().family_case()) {
+    case v1::ModelSettings::kAct:
+      return ActFamily();
+    case v1::ModelSettings::FAMILY_NOT_SET:
+      break;
+  }
+  ABSL_LOG(FATAL) << "the job names no model family";
+}
+
+}  // namespace vla

@@ -1,0 +1,158 @@
+#include "worker/models/lerobot_folder.h"
+
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "worker/models/normalizer.h"
+
+namespace vla {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string TypeOf(const v1::Feature& feature) {
+  if (feature.has_camera()) return "VISUAL";
+  if (feature.name() == kAction) return "ACTION";
+  return feature.name() == kEnvironmentState ? "ENV" : "STATE";
+}
+
+Json Declaration(const v1::Feature& feature) {
+  const Json shape =
+      feature.has_camera()
+          ? Json{3, feature.camera().height(), feature.camera().width()}
+          : Json::array({feature.vector().width()});
+  return {{"type", TypeOf(feature)}, {"shape", shape}};
+}
+
+// Statistics under which LeRobot's formulas give our normaliser's results, in
+// every mode. They differ from the measured ones for constant elements.
+void AddStatistics(const v1::Feature& feature, bool for_undoing,
+                   TensorMap& statistics) {
+  const std::string& name = feature.name();
+  if (feature.has_camera()) {
+    statistics[name + ".mean"] =
+        at::tensor(at::ArrayRef(kImageNetMean)).view({3, 1, 1});
+    statistics[name + ".std"] =
+        at::tensor(at::ArrayRef(kImageNetStd)).view({3, 1, 1});
+    return;
+  }
+  const Normalizer normalizer(feature.vector());
+  const at::Tensor& center = normalizer.center();
+  const at::Tensor& spread =
+      for_undoing ? normalizer.spread() : normalizer.divisor();
+  switch (feature.vector().normalization()) {
+    case v1::Normalization::MEAN_STD:
+      statistics[name + ".mean"] = center;
+      statistics[name + ".std"] = spread;
+      break;
+    case v1::Normalization::MIN_MAX:
+      statistics[name + ".min"] = center - spread;
+      statistics[name + ".max"] = center + spread;
+      break;
+    case v1::Normalization::QUANTILES:
+      statistics[name + ".q01"] = center - spread;
+      statistics[name + ".q99"] = center + spread;
+      break;
+    case v1::Normalization::IDENTITY:
+      break;
+  }
+}
+
+// One of LeRobot's processor pipelines.
+class Pipeline {
+ public:
+  Pipeline(std::string name, fs::path folder)
+      : name_(std::move(name)), folder_(std::move(folder)) {}
+
+  void Add(const std::string& step, Json config) {
+    steps_.push_back({{"registry_name", step}, {"config", std::move(config)}});
+  }
+
+  absl::Status Add(const std::string& step, Json config,
+                   const TensorMap& state) {
+    const std::string file =
+        absl::StrCat(name_, "_step_", steps_.size(), "_", step, ".safetensors");
+    Add(step, std::move(config));
+    steps_.back()["state_file"] = file;
+    return WriteSafetensors(state, folder_ / file);
+  }
+
+  absl::Status Write() const {
+    const Json pipeline = {{"name", name_}, {"steps", steps_}};
+    return WriteFileAtomically(folder_ / (name_ + ".json"), pipeline.dump(2));
+  }
+
+ private:
+  std::string name_;
+  fs::path folder_;
+  Json steps_ = Json::array();
+};
+
+}  // namespace
+
+absl::StatusOr<std::vector<std::string>> WriteLeRobotFolder(
+    const v1::Manifest& manifest, Json config, const TensorMap& weights,
+    const fs::path& folder) {
+  const auto& image_size = manifest.job().data().image_size();
+  std::vector<std::string> warnings;
+  Json inputs = Json::object();
+  Json outputs = Json::object();
+  Json modes = Json::object();
+  TensorMap applying;
+  TensorMap undoing;
+  bool resizes = false;
+  for (const v1::Feature& feature : manifest.data().features()) {
+    const bool is_output = feature.name() == kAction;
+    (is_output ? outputs : inputs)[feature.name()] = Declaration(feature);
+    modes[TypeOf(feature)] = v1::Normalization::Mode_Name(
+        feature.has_camera() ? v1::Normalization::MEAN_STD
+                             : feature.vector().normalization());
+    AddStatistics(feature, /*for_undoing=*/false, applying);
+    if (is_output) AddStatistics(feature, /*for_undoing=*/true, undoing);
+    if (!feature.has_camera()) continue;
+    resizes = !image_size.empty();
+    if (!absl::StartsWith(feature.name(), "observation.image")) {
+      warnings.push_back(absl::StrCat(
+          "LeRobot's processors know a camera by a name that starts with "
+          "observation.image, so will not prepare the pictures of ",
+          feature.name(), ". Resize and normalise them yourself."));
+    }
+  }
+  Json features = inputs;
+  features.update(outputs);
+  // LeRobot's tools override the device, and the CPU is always there.
+  const Json on_cpu = {{"device", "cpu"}, {"float_dtype", nullptr}};
+
+  Pipeline before("policy_preprocessor", folder);
+  before.Add("rename_observations_processor", {{"rename_map", Json::object()}});
+  before.Add("to_batch_processor", Json::object());
+  before.Add("device_processor", on_cpu);
+  if (resizes) {
+    before.Add("image_crop_resize_processor",
+               {{"crop_params_dict", nullptr},
+                {"resize_size", {image_size[0], image_size[1]}}});
+  }
+  VLA_RETURN_IF_ERROR(before.Add(
+      "normalizer_processor",
+      {{"eps", 1e-8}, {"features", features}, {"norm_map", modes}}, applying));
+  VLA_RETURN_IF_ERROR(before.Write());
+
+  Pipeline after("policy_postprocessor", folder);
+  VLA_RETURN_IF_ERROR(after.Add(
+      "unnormalizer_processor",
+      {{"eps", 1e-8}, {"features", outputs}, {"norm_map", modes}}, undoing));
+  after.Add("device_processor", on_cpu);
+  VLA_RETURN_IF_ERROR(after.Write());
+
+  config["input_features"] = inputs;
+  config["output_features"] = outputs;
+  config["normalization_mapping"] = modes;
+  config["device"] = "cpu";
+  config["push_to_hub"] = false;
+  VLA_RETURN_IF_ERROR(
+      WriteFileAtomically(folder / "config.json", config.dump(2)));
+  VLA_RETURN_IF_ERROR(WriteSafetensors(weights, folder / "model.safetensors"));
+  return warnings;
+}
+
+}  // namespace vla

@@ -1,0 +1,38 @@
+#include "worker/nn/attention.h"
+
+#include <optional>
+#include <utility>
+#include <vector>
+
+namespace vla::nn {
+
+MultiheadAttention::MultiheadAttention(int64_t width, int64_t heads,
+                                       double dropout, Init output_weight)
+    : heads_(heads),
+      dropout_(dropout),
+      input_weight_(AddParameter("in_proj_weight", {3 * width, width},
+                                 XavierUniform(width, 3 * width))),
+      input_bias_(AddParameter("in_proj_bias", {3 * width}, Constant(0))),
+      output_(Add<Linear>("out_proj", width, width, std::move(output_weight),
+                          Constant(0))) {}
+
+at::Tensor MultiheadAttention::Forward(const at::Tensor& queries,
+                                       const at::Tensor& keys,
+                                       const at::Tensor& values,
+                                       const at::Tensor& visible) const {
+  const std::vector<at::Tensor> weights = input_weight_.chunk(3);
+  const std::vector<at::Tensor> biases = input_bias_.chunk(3);
+  const auto project = [&](const at::Tensor& x, int part) {
+    return at::linear(x, weights[part], biases[part])
+        .unflatten(2, {heads_, -1})
+        .transpose(1, 2);
+  };
+  std::optional<at::Tensor> mask;
+  if (visible.defined()) mask = visible.unsqueeze(1).unsqueeze(1);
+  const at::Tensor mixed = at::scaled_dot_product_attention(
+      project(queries, 0), project(keys, 1), project(values, 2), mask,
+      training() ? dropout_ : 0);
+  return output_->Forward(mixed.transpose(1, 2).flatten(2));
+}
+
+}  // namespace vla::nn

@@ -1,0 +1,88 @@
+// Basic layers, with PyTorch's tensor names and initial distributions.
+#ifndef VLA_WORKER_NN_LAYERS_H_
+#define VLA_WORKER_NN_LAYERS_H_
+
+#include <cstdint>
+
+#include "worker/nn/module.h"
+
+namespace vla::nn {
+
+// For a matrix or bias with that many inputs and outputs.
+Init FanInUniform(int64_t inputs);
+Init XavierUniform(int64_t inputs, int64_t outputs);
+
+class Linear : public Module {
+ public:
+  Linear(int64_t inputs, int64_t outputs);
+  Linear(int64_t inputs, int64_t outputs, Init weight, Init bias);
+
+  at::Tensor Forward(const at::Tensor& x) const;
+
+ private:
+  at::Tensor weight_;
+  at::Tensor bias_;
+};
+
+class LayerNorm : public Module {
+ public:
+  explicit LayerNorm(int64_t width);
+
+  at::Tensor Forward(const at::Tensor& x) const;
+
+ private:
+  at::Tensor weight_;
+  at::Tensor bias_;
+};
+
+class Embedding : public Module {
+ public:
+  Embedding(int64_t rows, int64_t width);
+
+  const at::Tensor& table() const { return weight_; }
+
+ private:
+  at::Tensor weight_;
+};
+
+// Square, and padded so that a stride of 1 keeps the size. Its weight is stored
+// channels-last, as its input should be: the fast kernels work in that order.
+class Conv2d : public Module {
+ public:
+  struct Shape {
+    int64_t inputs;
+    int64_t outputs;
+    int64_t kernel = 1;
+    int64_t stride = 1;
+    int64_t dilation = 1;
+  };
+  // With a bias.
+  explicit Conv2d(const Shape& shape);
+  // Without one.
+  Conv2d(const Shape& shape, Init weight);
+
+  at::Tensor Forward(const at::Tensor& x) const;
+
+ private:
+  Shape shape_;
+  at::Tensor weight_;
+  at::Tensor bias_;
+};
+
+// Batch normalisation by stored statistics, with nothing to train.
+class FrozenBatchNorm2d : public Module {
+ public:
+  explicit FrozenBatchNorm2d(int64_t channels);
+
+  at::Tensor Forward(const at::Tensor& x) const;
+
+ private:
+  at::Tensor weight_;
+  at::Tensor bias_;
+  at::Tensor mean_;
+  at::Tensor variance_;
+};
+
+}  // namespace vla::nn
+
+#endif  // VLA_WORKER_NN_LAYERS_H_

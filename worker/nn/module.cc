@@ -1,0 +1,82 @@
+#include "worker/nn/module.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+
+#include "common/base/random.h"
+
+namespace vla::nn {
+
+Init Constant(double value) {
+  return [value](at::Tensor& tensor, at::Generator&) { tensor.fill_(value); };
+}
+
+Init Uniform(double bound) {
+  return [bound](at::Tensor& tensor, at::Generator& generator) {
+    tensor.uniform_(-bound, bound, generator);
+  };
+}
+
+Init Normal(double deviation) {
+  return [deviation](at::Tensor& tensor, at::Generator& generator) {
+    tensor.normal_(0, deviation, generator);
+  };
+}
+
+at::Tensor Module::AddParameter(std::string name, at::IntArrayRef shape,
+                                Init init, at::MemoryFormat format) {
+  at::Tensor tensor = at::empty(shape, at::kFloat, format);
+  tensor.set_requires_grad(true);
+  entries_.push_back({{std::move(name), tensor, std::move(init), true}, {}});
+  return tensor;
+}
+
+at::Tensor Module::AddBuffer(std::string name, at::IntArrayRef shape,
+                             Init init) {
+  at::Tensor tensor = at::empty(shape, at::kFloat);
+  entries_.push_back({{std::move(name), tensor, std::move(init), false}, {}});
+  return tensor;
+}
+
+void Module::Collect(const std::string& prefix,
+                     std::vector<Weight>& weights) const {
+  for (const Entry& entry : entries_) {
+    const std::string name = prefix + entry.weight.name;
+    if (entry.child) {
+      entry.child->Collect(name + ".", weights);
+    } else {
+      weights.emplace_back(entry.weight).name = name;
+    }
+  }
+}
+
+std::vector<Weight> Module::Weights() const {
+  std::vector<Weight> weights;
+  Collect("", weights);
+  return weights;
+}
+
+void Module::Allocate(at::Device device) {
+  for (const Weight& weight : Weights()) {
+    weight.tensor.set_data(at::empty_like(weight.tensor, device));
+  }
+}
+
+void Module::Initialize(uint64_t seed) {
+  for (const Weight& weight : Weights()) {
+    // Drawn on the CPU, so that every device starts from the same weights.
+    at::Generator generator =
+        at::detail::createCPUGenerator(DeriveSeed(weight.name, {seed}));
+    at::Tensor values = at::empty(weight.tensor.sizes(), at::kFloat);
+    weight.init(values, generator);
+    weight.tensor.detach().copy_(values);
+  }
+}
+
+void Module::SetTraining(bool training) {
+  training_ = training;
+  for (const Entry& entry : entries_) {
+    if (entry.child) entry.child->SetTraining(training);
+  }
+}
+
+}  // namespace vla::nn

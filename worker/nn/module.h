@@ -1,0 +1,84 @@
+#ifndef VLA_WORKER_NN_MODULE_H_
+#define VLA_WORKER_NN_MODULE_H_
+
+#include <ATen/ATen.h>
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace vla::nn {
+
+// Fills a contiguous float tensor on the CPU.
+using Init = std::function<void(at::Tensor&, at::Generator&)>;
+
+Init Constant(double value);
+Init Uniform(double bound);
+Init Normal(double deviation);
+
+struct Weight {
+  // Dotted, as in PyTorch's state_dict.
+  std::string name;
+  at::Tensor tensor;
+  Init init;
+  // False for a buffer, which never changes.
+  bool is_parameter;
+};
+
+// A tree of named tensors. Unlike torch::nn::Module, building one only fixes
+// shapes. Values come later from Initialize() or a file, so a restart spends
+// no time on random numbers that it would overwrite.
+class Module {
+ public:
+  Module() = default;
+  Module(const Module&) = delete;
+  Module& operator=(const Module&) = delete;
+  virtual ~Module() = default;
+
+  // In the order of registration, which should be that of the forward pass.
+  // The tensors are the module's own, not copies.
+  std::vector<Weight> Weights() const;
+
+  // Gives every tensor new, unfilled memory on `device`.
+  void Allocate(at::Device device);
+  // A tensor's values depend only on `seed`, its name and its shape.
+  void Initialize(uint64_t seed);
+
+  // Modules start out in training.
+  void SetTraining(bool training);
+  bool training() const { return training_; }
+
+ protected:
+  at::Tensor AddParameter(
+      std::string name, at::IntArrayRef shape, Init init,
+      at::MemoryFormat format = at::MemoryFormat::Contiguous);
+  at::Tensor AddBuffer(std::string name, at::IntArrayRef shape, Init init);
+
+  // The child lives as long as this module. Its name may have dots.
+  template <typename Child, typename... Args>
+  Child* Add(std::string name, Args&&... args) {
+    auto child = std::make_unique<Child>(std::forward<Args>(args)...);
+    Child* added = child.get();
+    entries_.push_back({{std::move(name), {}, {}, false}, std::move(child)});
+    return added;
+  }
+
+ private:
+  // A tensor, or a child under `weight.name`.
+  struct Entry {
+    Weight weight;
+    std::unique_ptr<Module> child;
+  };
+
+  void Collect(const std::string& prefix, std::vector<Weight>& weights) const;
+
+  std::vector<Entry> entries_;
+  bool training_ = true;
+};
+
+}  // namespace vla::nn
+
+#endif  // VLA_WORKER_NN_MODULE_H_

@@ -1,0 +1,111 @@
+#include "worker/nn/resnet.h"
+
+#include <array>
+#include <cmath>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+
+namespace vla::nn {
+namespace {
+
+constexpr Conv2d::Shape kStem = {
+    .inputs = 3, .outputs = 64, .kernel = 7, .stride = 2};
+
+Init HeNormal(const Conv2d::Shape& shape) {
+  const int64_t fan_out = shape.outputs * shape.kernel * shape.kernel;
+  return Normal(std::sqrt(2 / static_cast<double>(fan_out)));
+}
+
+std::array<int, 4> BlocksPerStage(int depth) {
+  switch (depth) {
+    case 18:
+      return {2, 2, 2, 2};
+    case 101:
+      return {3, 4, 23, 3};
+    case 152:
+      return {3, 8, 36, 3};
+    default:
+      return {3, 4, 6, 3};
+  }
+}
+
+}  // namespace
+
+// A chain of convolutions, added to its input.
+class ResNet::Block : public Module {
+ public:
+  explicit Block(const std::vector<Conv2d::Shape>& chain) {
+    Conv2d::Shape overall = {chain.front().inputs, chain.back().outputs};
+    for (const Conv2d::Shape& shape : chain) {
+      const size_t number = chain_.size() + 1;
+      chain_.push_back(AddUnit(absl::StrCat("conv", number),
+                               absl::StrCat("bn", number), shape));
+      overall.stride *= shape.stride;
+    }
+    if (overall.stride != 1 || overall.inputs != overall.outputs) {
+      shortcut_ = AddUnit("downsample.0", "downsample.1", overall);
+    }
+  }
+
+  at::Tensor Forward(const at::Tensor& x) const {
+    at::Tensor y = chain_[0].Forward(x);
+    for (size_t i = 1; i < chain_.size(); ++i) y = chain_[i].Forward(y.relu_());
+    return y.add_(shortcut_.conv ? shortcut_.Forward(x) : x).relu_();
+  }
+
+ private:
+  struct Unit {
+    at::Tensor Forward(const at::Tensor& x) const {
+      return norm->Forward(conv->Forward(x));
+    }
+    Conv2d* conv = nullptr;
+    FrozenBatchNorm2d* norm = nullptr;
+  };
+
+  Unit AddUnit(const std::string& conv, const std::string& norm,
+               const Conv2d::Shape& shape) {
+    return {Add<Conv2d>(conv, shape, HeNormal(shape)),
+            Add<FrozenBatchNorm2d>(norm, shape.outputs)};
+  }
+
+  std::vector<Unit> chain_;
+  Unit shortcut_;
+};
+
+ResNet::ResNet(int depth, bool dilate_last_stage)
+    : stem_(Add<Conv2d>("conv1", kStem, HeNormal(kStem))),
+      stem_norm_(Add<FrozenBatchNorm2d>("bn1", kStem.outputs)),
+      channels_(kStem.outputs) {
+  const std::array<int, 4> blocks = BlocksPerStage(depth);
+  for (int stage = 0; stage < 4; ++stage) {
+    const int64_t width = kStem.outputs << stage;
+    const bool dilated = dilate_last_stage && stage == 3;
+    for (int block = 0; block < blocks[stage]; ++block) {
+      const int64_t stride = block == 0 && stage > 0 && !dilated ? 2 : 1;
+      const int64_t dilation = block > 0 && dilated ? 2 : 1;
+      std::vector<Conv2d::Shape> chain;
+      if (depth < 50) {
+        chain = {{channels_, width, 3, stride}, {width, width, 3}};
+      } else {
+        chain = {{channels_, width},
+                 {width, width, 3, stride, dilation},
+                 {width, 4 * width}};
+      }
+      blocks_.push_back(
+          Add<Block>(absl::StrCat("layer", stage + 1, ".", block), chain));
+      channels_ = chain.back().outputs;
+    }
+  }
+}
+
+at::Tensor ResNet::Forward(const at::Tensor& images) const {
+  // The maximum and ReLU commute, and after pooling there is a quarter to do.
+  at::Tensor x = at::max_pool2d(stem_norm_->Forward(stem_->Forward(images)),
+                                /*kernel_size=*/3, /*stride=*/2, /*padding=*/1)
+                     .relu();
+  for (const Block* block : blocks_) x = block->Forward(x);
+  return x;
+}
+
+}  // namespace vla::nn

@@ -1,0 +1,125 @@
+#include "worker/rank/worker_channel.h"
+
+#include <sys/prctl.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <thread>
+#include <utility>
+
+#include "common/base/text.h"
+
+namespace vla {
+namespace {
+
+constexpr int kSocketDescriptor = 3;
+
+std::string ForReport(std::string_view text) {
+  constexpr size_t kMaxBytes = 2000;
+  return Printable(text.substr(0, kMaxBytes));
+}
+
+}  // namespace
+
+WorkerChannel* WorkerChannel::Open() {
+  // This reaches even a stopped process. Listen() covers a worker that died
+  // before this call.
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  MessageSocket socket{Descriptor(kSocketDescriptor)};
+  v1::RankOrders orders;
+  if (socket.Receive(orders, MessageSocket::Wait::kYes) !=
+      MessageSocket::Received::kMessage) {
+    return nullptr;
+  }
+  auto* channel = new WorkerChannel(std::move(socket), std::move(orders));
+  std::thread([channel] { channel->Listen(); }).detach();
+  return channel;
+}
+
+WorkerChannel::WorkerChannel(MessageSocket socket, v1::RankOrders orders)
+    : socket_(std::move(socket)),
+      orders_(std::move(orders)),
+      latest_(orders_.assignment()) {}
+
+void WorkerChannel::Listen() {
+  v1::RankOrders orders;
+  while (socket_.Receive(orders, MessageSocket::Wait::kYes) ==
+         MessageSocket::Received::kMessage) {
+    const absl::MutexLock lock(mutex_);
+    latest_ = orders.assignment();
+  }
+  std::_Exit(1);
+}
+
+void WorkerChannel::Send(const v1::RankReport& report) const {
+  if (!socket_.Send(report, MessageSocket::Wait::kYes).ok()) std::_Exit(1);
+}
+
+void WorkerChannel::AnnounceRendezvous(const std::string& address) {
+  v1::RankReport report;
+  report.set_rendezvous(address);
+  Send(report);
+}
+
+std::string WorkerChannel::AwaitRendezvous() {
+  const auto known = [this] {
+    mutex_.AssertReaderHeld();
+    return !latest_.rendezvous().empty();
+  };
+  const absl::MutexLock lock(mutex_, absl::Condition(&known));
+  return latest_.rendezvous();
+}
+
+void WorkerChannel::ReportFailure(v1::RankFailure::Kind kind,
+                                  std::string_view message) {
+  v1::RankReport report;
+  report.mutable_failure()->set_kind(kind);
+  report.mutable_failure()->set_message(ForReport(message));
+  Log(report.failure().message());
+  Send(report);
+}
+
+void WorkerChannel::OnStart(const v1::TrainingStart& start) {
+  v1::RankReport report;
+  *report.mutable_start() = start;
+  Log(start.summary());
+  Send(report);
+}
+
+void WorkerChannel::OnStep(const v1::Step& step) {
+  v1::RankReport report;
+  *report.mutable_step() = step;
+  Send(report);
+}
+
+void WorkerChannel::OnWriting(const std::string& folder) {
+  v1::RankReport report;
+  report.set_writing(folder);
+  Send(report);
+}
+
+void WorkerChannel::OnCheckpoint(const v1::Checkpoint& checkpoint) {
+  v1::RankReport report;
+  *report.mutable_checkpoint() = checkpoint;
+  Log("saved " + checkpoint.path());
+  Send(report);
+}
+
+void WorkerChannel::OnWarning(const std::string& text) {
+  v1::RankReport report;
+  report.set_warning(ForReport(text));
+  Log("warning: " + text);
+  Send(report);
+}
+
+void WorkerChannel::Log(const std::string& line) {
+  std::fputs((line + "\n").c_str(), stderr);
+}
+
+bool WorkerChannel::StopRequested() {
+  const absl::MutexLock lock(mutex_);
+  return latest_.goal() != v1::Assignment::GOAL_RUN;
+}
+
+}  // namespace vla

@@ -1,0 +1,137 @@
+#include "worker/train/checkpoint_writer.h"
+
+#include <unistd.h>
+
+#include <chrono>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "absl/time/clock.h"
+#include "common/base/proto_json.h"
+#include "worker/train/device.h"
+
+namespace vla {
+namespace {
+
+absl::StatusOr<v1::Manifest::File> WriteTensors(const TensorMap& tensors,
+                                                const fs::path& path) {
+  VLA_ASSIGN_OR_RETURN(FileWriter file, FileWriter::Create(path));
+  VLA_RETURN_IF_ERROR(WriteSafetensors(tensors, file));
+  VLA_RETURN_IF_ERROR(file.Sync());
+  v1::Manifest::File entry;
+  entry.set_name(path.filename().string());
+  entry.set_size(file.size());
+  entry.set_crc32c(file.crc32c());
+  return entry;
+}
+
+absl::Status WriteText(std::string_view text, const fs::path& path) {
+  VLA_ASSIGN_OR_RETURN(FileWriter file, FileWriter::Create(path));
+  VLA_RETURN_IF_ERROR(file.Append(text));
+  return file.Sync();
+}
+
+}  // namespace
+
+CheckpointWriter::CheckpointWriter(Destination destination,
+                                   v1::Manifest manifest,
+                                   const TensorMap& weights,
+                                   TensorMap optimizer_state,
+                                   const Checkpoint* resumed,
+                                   Supervisor& supervisor)
+    : destination_(std::move(destination)),
+      manifest_(std::move(manifest)),
+      supervisor_(supervisor),
+      optimizer_{std::move(optimizer_state), {}} {
+  manifest_.set_format_version(kCheckpointFormat);
+  for (const auto& [name, tensor] : weights) {
+    (tensor.requires_grad() ? trained_.live : frozen_)[name] = tensor.detach();
+  }
+  if (resumed == nullptr) return;
+  for (const v1::Manifest::File& entry : resumed->manifest().files()) {
+    if (entry.name() == kFrozenFile) last_frozen_ = {resumed->folder(), entry};
+  }
+}
+
+void CheckpointWriter::Staged::Copy() {
+  for (const auto& [name, tensor] : live) {
+    at::Tensor& copy = copies[name];
+    if (!copy.defined()) copy = HostBufferFor(tensor);
+    copy.copy_(tensor);
+  }
+}
+
+absl::Status CheckpointWriter::Save(int64_t step) {
+  const absl::Time start = absl::Now();
+  VLA_RETURN_IF_ERROR(Finish());
+  trained_.Copy();
+  optimizer_.Copy();
+  supervisor_.Log(
+      absl::StrFormat("saving step %d; training paused for %.0f ms", step,
+                      absl::ToDoubleMilliseconds(absl::Now() - start)));
+  writing_ = std::async(std::launch::async, [this, step] {
+    return WithContext(
+        Write(step), absl::StrCat("cannot save the checkpoint of step ", step));
+  });
+  return absl::OkStatus();
+}
+
+absl::Status CheckpointWriter::Poll() {
+  const bool done =
+      writing_.valid() &&
+      writing_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+  return done ? writing_.get() : absl::OkStatus();
+}
+
+absl::Status CheckpointWriter::Finish() {
+  return writing_.valid() ? writing_.get() : absl::OkStatus();
+}
+
+absl::StatusOr<v1::Manifest::File> CheckpointWriter::WriteFrozen(
+    const fs::path& draft) const {
+  // A hard link stores them once, yet leaves every folder complete.
+  if (last_frozen_ && link((last_frozen_->folder / kFrozenFile).c_str(),
+                           (draft / kFrozenFile).c_str()) == 0) {
+    return last_frozen_->entry;
+  }
+  return WriteTensors(frozen_, draft / kFrozenFile);
+}
+
+absl::Status CheckpointWriter::Write(int64_t step) {
+  std::string name = absl::StrFormat("step-%06d", step);
+  if (destination_.attempt > 1) {
+    absl::StrAppend(&name, "-attempt-", destination_.attempt);
+  }
+  const fs::path folder = destination_.job_folder / name;
+  const fs::path draft = destination_.job_folder / (name + ".partial");
+  supervisor_.OnWriting(draft);
+  supervisor_.OnWriting(folder);
+  VLA_RETURN_IF_ERROR(MakeFolders(draft));
+
+  v1::Manifest manifest = manifest_;
+  manifest.set_step(step);
+  VLA_ASSIGN_OR_RETURN(*manifest.add_files(),
+                       WriteTensors(trained_.copies, draft / kTrainedFile));
+  VLA_ASSIGN_OR_RETURN(*manifest.add_files(),
+                       WriteTensors(optimizer_.copies, draft / kOptimizerFile));
+  if (!frozen_.empty()) {
+    VLA_ASSIGN_OR_RETURN(const v1::Manifest::File entry, WriteFrozen(draft));
+    *manifest.add_files() = entry;
+    last_frozen_ = {folder, entry};
+  }
+  VLA_ASSIGN_OR_RETURN(const std::string json, ToJson(manifest));
+  VLA_RETURN_IF_ERROR(WriteText(json, draft / kManifestFile));
+  VLA_RETURN_IF_ERROR(WriteText(ManifestSum(json), draft / kManifestSumFile));
+  VLA_RETURN_IF_ERROR(PublishFolder(draft, folder));
+
+  v1::Checkpoint checkpoint;
+  checkpoint.set_step(step);
+  checkpoint.set_path(folder.string());
+  for (const v1::Manifest::File& entry : manifest.files()) {
+    checkpoint.set_bytes(checkpoint.bytes() + entry.size());
+  }
+  supervisor_.OnCheckpoint(checkpoint);
+  return absl::OkStatus();
+}
+
+}  // namespace vla

@@ -1,0 +1,87 @@
+#include "worker/train/device.h"
+
+#include <ATen/Parallel.h>
+#include <ATen/Version.h>
+#include <c10/core/impl/VirtualGuardImpl.h>
+#include <torch/version.h>
+
+#include <cstdlib>
+#include <mutex>
+#include <utility>
+
+namespace vla {
+
+absl::StatusOr<at::Device> SetUpDevice(const v1::Job& job, int gpu_index) {
+  at::set_num_threads(job.resources().threads());
+  const bool deterministic = job.train().deterministic();
+  at::Context& context = at::globalContext();
+  context.setDeterministicAlgorithms(deterministic, /*warn_only=*/false);
+  context.setDeterministicFillUninitializedMemory(false);
+  context.setDeterministicCuDNN(deterministic);
+  // Timing decides which kernel wins, so it could differ after a restart.
+  context.setBenchmarkCuDNN(!deterministic);
+  if (job.resources().device() != v1::Resources::CUDA)
+    return at::Device(at::kCPU);
+
+  if (deterministic)
+    setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8", /*replace=*/0);
+  if (!at::hasCUDA()) {
+    return absl::FailedPreconditionError(
+        "LibTorch finds no GPU. Check the driver with nvidia-smi and build "
+        "with "
+        "`./dev build --cuda`, or set resources.device to cpu.");
+  }
+  context.lazyInitDevice(at::kCUDA);
+  const at::Device device(at::kCUDA, static_cast<at::DeviceIndex>(gpu_index));
+  c10::impl::VirtualGuardImpl(at::kCUDA).setDevice(device);
+  return device;
+}
+
+v1::Platform DescribePlatform(at::Device device, int ranks) {
+  v1::Platform platform;
+  platform.set_libtorch(TORCH_VERSION);
+  platform.set_kernels(device.is_cuda() ? "cuda"
+                                        : "cpu " + at::get_cpu_capability());
+  platform.set_ranks(ranks);
+  return platform;
+}
+
+void SeedDevice(at::Device device, uint64_t seed) {
+  at::Generator generator = at::globalContext().defaultGenerator(device);
+  const std::scoped_lock lock(generator.mutex());
+  generator.set_current_seed(seed);
+}
+
+at::Tensor HostBufferFor(const at::Tensor& tensor) {
+  return at::empty_strided(
+      tensor.sizes(), tensor.strides(),
+      at::dtype(tensor.scalar_type()).pinned_memory(tensor.is_cuda()));
+}
+
+PhaseClock::PhaseClock(at::Device device) : device_(device) { Mark(""); }
+
+void PhaseClock::Mark(std::string phase) {
+  Stamp stamp = {std::move(phase), std::chrono::steady_clock::now(), {}};
+  if (!device_.is_cpu()) {
+    stamp.event.emplace(device_.type(), c10::EventFlag::BACKEND_DEFAULT)
+        .record(c10::impl::VirtualGuardImpl(device_.type()).getStream(device_));
+  }
+  stamps_.push_back(std::move(stamp));
+}
+
+std::map<std::string, double> PhaseClock::Wait() const {
+  if (const auto& last = stamps_.back().event) last->synchronize();
+  std::map<std::string, double> seconds;
+  for (size_t i = 1; i < stamps_.size(); ++i) {
+    const Stamp& from = stamps_[i - 1];
+    const Stamp& to = stamps_[i];
+    seconds[to.phase] +=
+        from.event && to.event
+            ? from.event->elapsedTime(*to.event) / 1000
+            : std::chrono::duration<double>(to.host_time - from.host_time)
+                  .count();
+  }
+  return seconds;
+}
+
+}  // namespace vla

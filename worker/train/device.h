@@ -1,0 +1,58 @@
+// All that differs between training on a CPU and on a GPU, but for the backend
+// of the collectives.
+#ifndef VLA_WORKER_TRAIN_DEVICE_H_
+#define VLA_WORKER_TRAIN_DEVICE_H_
+
+#include <ATen/ATen.h>
+#include <c10/core/Event.h>
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/base/status.h"
+#include "proto/checkpoint.pb.h"
+
+namespace vla {
+
+// Sets this process's threads and kernels as the resolved job says, and returns
+// the device to train on. Call it before any other use of LibTorch.
+absl::StatusOr<at::Device> SetUpDevice(const v1::Job& job, int gpu_index);
+
+v1::Platform DescribePlatform(at::Device device, int ranks);
+
+// Seeds the generator that dropout draws from.
+void SeedDevice(at::Device device, uint64_t seed);
+
+// Unfilled CPU memory with the tensor's layout, which its device can write to
+// without the host waiting.
+at::Tensor HostBufferFor(const at::Tensor& tensor);
+
+// Times the phases of the work that is given to a device, without waiting.
+class PhaseClock {
+ public:
+  explicit PhaseClock(at::Device device);
+
+  // What was given since the last mark belongs to `phase`.
+  void Mark(std::string phase);
+
+  // Waits for the device to reach the last mark. Seconds by phase.
+  std::map<std::string, double> Wait() const;
+
+ private:
+  struct Stamp {
+    std::string phase;
+    std::chrono::steady_clock::time_point host_time;
+    std::optional<c10::Event> event;
+  };
+
+  at::Device device_;
+  std::vector<Stamp> stamps_;
+};
+
+}  // namespace vla
+
+#endif  // VLA_WORKER_TRAIN_DEVICE_H_

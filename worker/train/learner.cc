@@ -1,0 +1,100 @@
+#include "worker/train/learner.h"
+
+#include <utility>
+
+#include "worker/nn/autocast.h"
+
+namespace vla {
+
+absl::StatusOr<std::unique_ptr<Learner>> Learner::Create(
+    const v1::TrainSettings& settings, Model& model, const Collective& ranks) {
+  model.Allocate(ranks.device());
+  VLA_ASSIGN_OR_RETURN(FlatParameters parameters,
+                       FlatParameters::Adopt(model, settings.optimizer()));
+  return std::make_unique<Learner>(settings, model, ranks,
+                                   std::move(parameters));
+}
+
+Learner::Learner(const v1::TrainSettings& settings, Model& model,
+                 const Collective& ranks, FlatParameters parameters)
+    : model_(model),
+      ranks_(ranks),
+      bf16_(settings.precision() == v1::TrainSettings::BF16),
+      terms_(model.LossTerms()),
+      parameters_(std::move(parameters)),
+      reducer_(parameters_, ranks),
+      optimizer_(parameters_, reducer_.gradients(), settings.optimizer()) {
+  std::vector<double> weights(terms_.size());
+  std::ranges::transform(terms_, weights.begin(), &LossTerm::weight);
+  term_weights_ = OnDevice(weights);
+}
+
+at::Tensor Learner::OnDevice(const std::vector<double>& numbers) const {
+  return at::tensor(numbers).to(ranks_.device(), /*non_blocking=*/true);
+}
+
+at::Tensor Learner::Forward(const MicroBatch& micro_batch) const {
+  SeedDevice(ranks_.device(), micro_batch.dropout_seed);
+  const Batch batch = ToDevice(micro_batch.batch, ranks_.device());
+  const nn::Bf16Autocast autocast(ranks_.device(), bf16_);
+  return at::stack(model_.LossSums(batch)).to(at::kDouble);
+}
+
+PendingUpdate Learner::Update(const std::vector<MicroBatch>& micro_batches,
+                              double rate_factor, bool stop) {
+  PhaseClock clock(ranks_.device());
+  std::vector<double> own_counts(terms_.size());
+  for (const MicroBatch& micro_batch : micro_batches) {
+    std::ranges::transform(own_counts, model_.LossCounts(micro_batch.batch),
+                           own_counts.begin(), std::plus());
+  }
+  const at::Tensor counts = OnDevice(own_counts);
+  const Collective::Wait wait_for_counts = ranks_.StartSum(counts);
+
+  reducer_.BeginUpdate();
+  at::Tensor sums = at::zeros_like(term_weights_);
+  // So that a rank with no pass to run still reports every phase.
+  clock.Mark("forward_seconds");
+  clock.Mark("backward_seconds");
+  for (const MicroBatch& micro_batch : micro_batches) {
+    const at::Tensor pass_sums = Forward(micro_batch);
+    sums += pass_sums.detach();
+    clock.Mark("forward_seconds");
+    wait_for_counts();
+    clock.Mark("reduce_seconds");
+    if (&micro_batch == &micro_batches.back()) reducer_.BeginLastPass();
+    (pass_sums * term_weights_ / counts.clamp_min(1)).sum().backward();
+    clock.Mark("backward_seconds");
+  }
+
+  wait_for_counts();
+  reducer_.Finish();
+  const at::Tensor shared =
+      at::cat({sums / counts.clamp_min(1), OnDevice({stop ? 1.0 : 0.0})});
+  const Collective::Wait wait_for_shared = ranks_.StartSum(shared);
+  clock.Mark("reduce_seconds");
+
+  const at::Tensor grad_norm = optimizer_.Step(rate_factor);
+  clock.Mark("optimizer_seconds");
+
+  wait_for_shared();
+  const at::Tensor numbers = at::cat({shared, grad_norm.unsqueeze(0)});
+  at::Tensor on_host =
+      HostBufferFor(numbers).copy_(numbers, /*non_blocking=*/true);
+  clock.Mark("reduce_seconds");
+  return {std::move(clock), std::move(on_host)};
+}
+
+UpdateResult Learner::Await(const PendingUpdate& update) const {
+  UpdateResult result = {.values = update.clock.Wait()};
+  const double* number = update.numbers.const_data_ptr<double>();
+  for (const LossTerm& term : terms_) {
+    result.values[term.name] = *number;
+    result.loss += term.weight * *number++;
+  }
+  result.stop = *number++ > 0;
+  result.grad_norm = *number;
+  return result;
+}
+
+}  // namespace vla

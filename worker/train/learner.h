@@ -1,0 +1,76 @@
+#ifndef VLA_WORKER_TRAIN_LEARNER_H_
+#define VLA_WORKER_TRAIN_LEARNER_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "worker/models/model.h"
+#include "worker/train/device.h"
+#include "worker/train/gradient_reducer.h"
+#include "worker/train/optimizer.h"
+
+namespace vla {
+
+struct MicroBatch {
+  // Prepared, and on the CPU.
+  Batch batch;
+  uint64_t dropout_seed = 0;
+};
+
+// The same on every rank, but for the times.
+struct UpdateResult {
+  double loss = 0;
+  double grad_norm = 0;
+  // The loss terms, and PHASE_seconds.
+  std::map<std::string, double> values;
+  // Some rank was asked to stop.
+  bool stop = false;
+};
+
+// An update that the device may still be working on.
+struct PendingUpdate {
+  PhaseClock clock;
+  at::Tensor numbers;
+};
+
+// Makes one update of a model at a time, together with the other ranks.
+class Learner {
+ public:
+  // Takes over the model's memory, so fill its weights afterwards. `model` and
+  // `ranks` outlive the learner.
+  static absl::StatusOr<std::unique_ptr<Learner>> Create(
+      const v1::TrainSettings& settings, Model& model, const Collective& ranks);
+  Learner(const v1::TrainSettings& settings, Model& model,
+          const Collective& ranks, FlatParameters parameters);
+
+  // `micro_batches` is this rank's share, which may be empty. Does not wait for
+  // the device.
+  PendingUpdate Update(const std::vector<MicroBatch>& micro_batches,
+                       double rate_factor, bool stop);
+  UpdateResult Await(const PendingUpdate& update) const;
+
+  const FlatParameters& parameters() const { return parameters_; }
+  // Those of the last update, clipped.
+  const at::Tensor& gradients() const { return reducer_.gradients(); }
+  TensorMap OptimizerState() const { return optimizer_.State(); }
+
+ private:
+  at::Tensor OnDevice(const std::vector<double>& numbers) const;
+  at::Tensor Forward(const MicroBatch& micro_batch) const;
+
+  const Model& model_;
+  const Collective& ranks_;
+  bool bf16_;
+  std::vector<LossTerm> terms_;
+  at::Tensor term_weights_;
+  FlatParameters parameters_;
+  GradientReducer reducer_;
+  Optimizer optimizer_;
+};
+
+}  // namespace vla
+
+#endif  // VLA_WORKER_TRAIN_LEARNER_H_

@@ -1,0 +1,29 @@
+#ifndef VLA_WORKER_TRAIN_RUN_H_
+#define VLA_WORKER_TRAIN_RUN_H_
+
+#include <vector>
+
+#include "worker/collective/collective.h"
+#include "worker/train/checkpoint_writer.h"
+#include "worker/train/sample_source.h"
+#include "worker/train/supervisor.h"
+
+namespace vla {
+
+// One rank's part in one attempt at a job.
+struct Run {
+  // Resolved.
+  const v1::Job& job;
+  const SampleSource& data;
+  const Collective& ranks;
+  Supervisor& supervisor;
+  CheckpointWriter::Destination destination;
+  // Checkpoint folders, newest first. None starts the job from its beginning.
+  std::vector<fs::path> resume_from = {};
+  // How many steps the host may get ahead of the results that it has read.
+  int result_lag = ranks.device().is_cpu() ? 0 : 1;
+};
+
+}  // namespace vla
+
+#endif  // VLA_WORKER_TRAIN_RUN_H_

@@ -1,0 +1,31 @@
+#ifndef VLA_WORKER_TRAIN_SUPERVISOR_H_
+#define VLA_WORKER_TRAIN_SUPERVISOR_H_
+
+#include <string>
+
+#include "proto/progress.pb.h"
+
+namespace vla {
+
+// The engine's only link to whoever runs it. Only rank 0 reports; every rank
+// logs, and may be asked to stop. Thread-safe.
+class Supervisor {
+ public:
+  virtual ~Supervisor() = default;
+
+  virtual void OnStart(const v1::TrainingStart& start) = 0;
+  virtual void OnStep(const v1::Step& step) = 0;
+  // Before the folder appears, so that it can be removed if the save is cut
+  // off.
+  virtual void OnWriting(const std::string& folder) = 0;
+  // The checkpoint is whole and on disk. Follows the OnStep() of its step.
+  virtual void OnCheckpoint(const v1::Checkpoint& checkpoint) = 0;
+  virtual void OnWarning(const std::string& text) = 0;
+
+  virtual void Log(const std::string& line) = 0;
+  virtual bool StopRequested() = 0;
+};
+
+}  // namespace vla
+
+#endif  // VLA_WORKER_TRAIN_SUPERVISOR_H_

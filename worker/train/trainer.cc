@@ -1,0 +1,221 @@
+#include "worker/train/trainer.h"
+
+#include <cmath>
+#include <deque>
+#include <optional>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "absl/time/clock.h"
+#include "common/base/text.h"
+#include "worker/train/learner.h"
+#include "worker/train/loader.h"
+#include "worker/train/plan.h"
+#include "worker/train/starting_point.h"
+
+namespace vla {
+namespace {
+
+constexpr absl::Duration kLogInterval = absl::Seconds(10);
+
+std::string FormatCount(int64_t count) {
+  if (count < 100'000) return absl::StrCat(count);
+  return absl::StrFormat("%.1f M", static_cast<double>(count) / 1e6);
+}
+
+std::string Summarize(const Model& model, const v1::DataProfile& data,
+                      const Plan& plan) {
+  int64_t trained = 0;
+  int64_t frozen = 0;
+  for (const nn::Weight& weight : model.Weights()) {
+    if (!weight.is_parameter) continue;
+    (weight.tensor.requires_grad() ? trained : frozen) += weight.tensor.numel();
+  }
+  std::string text =
+      absl::StrCat("training ", FormatCount(trained), " parameters");
+  if (frozen > 0) absl::StrAppend(&text, " (", FormatCount(frozen), " frozen)");
+  absl::StrAppendFormat(&text, " on %s for %s (%.3g epochs)",
+                        Counted(data.training_samples(), "sample"),
+                        Counted(plan.total_steps(), "step"),
+                        plan.Epoch(plan.total_steps()));
+  if (!data.validation_episodes().empty()) {
+    absl::StrAppend(&text, "; ",
+                    Counted(data.validation_episodes_size(), "episode"),
+                    " held out");
+  }
+  return text;
+}
+
+// The loop over the steps of one attempt.
+class Trainer {
+ public:
+  // `writer` is null on every rank but the first.
+  Trainer(const Run& run, const Plan& plan, Loader& loader, Learner& learner,
+          CheckpointWriter* writer)
+      : run_(run),
+        plan_(plan),
+        loader_(loader),
+        learner_(learner),
+        writer_(writer) {}
+
+  absl::Status TrainFrom(int64_t first_step) {
+    for (int64_t step = first_step; step <= plan_.total_steps() && !stop_;
+         ++step) {
+      VLA_RETURN_IF_ERROR(Launch(step));
+      VLA_RETURN_IF_ERROR(ReadResults(run_.result_lag));
+      if (stop_ || plan_.SavesAfter(step)) {
+        VLA_RETURN_IF_ERROR(ReadResults(0));
+        if (writer_) VLA_RETURN_IF_ERROR(writer_->Save(step));
+      }
+      if (writer_) VLA_RETURN_IF_ERROR(writer_->Poll());
+    }
+    return writer_ ? writer_->Finish() : absl::OkStatus();
+  }
+
+ private:
+  struct Launched {
+    int64_t step;
+    double data_seconds;
+    PendingUpdate update;
+  };
+
+  absl::Status Launch(int64_t step) {
+    const absl::Time start = absl::Now();
+    VLA_ASSIGN_OR_RETURN(const auto micro_batches, loader_.Next());
+    const double data_seconds = absl::ToDoubleSeconds(absl::Now() - start);
+    launched_.push_back({step, data_seconds,
+                         learner_.Update(micro_batches, plan_.RateFactor(step),
+                                         run_.supervisor.StopRequested())});
+    return absl::OkStatus();
+  }
+
+  // Every rank reads the same results at the same step, so they stop together.
+  absl::Status ReadResults(int leave_unread) {
+    while (std::ssize(launched_) > leave_unread) {
+      const Launched launched = std::move(launched_.front());
+      launched_.pop_front();
+      const UpdateResult result = learner_.Await(launched.update);
+      stop_ |= result.stop;
+      if (run_.ranks.rank() == 0) Report(launched, result);
+      VLA_RETURN_IF_ERROR(CountSkips(launched.step, result));
+    }
+    return absl::OkStatus();
+  }
+
+  void Report(const Launched& launched, const UpdateResult& result) {
+    const absl::Time now = absl::Now();
+    const double seconds =
+        absl::ToDoubleSeconds(now - std::exchange(last_report_, now));
+    v1::Step step;
+    step.set_step(launched.step);
+    step.set_epoch(plan_.Epoch(launched.step));
+    step.set_loss(result.loss);
+    step.set_grad_norm(result.grad_norm);
+    step.set_lr(run_.job.train().optimizer().lr() *
+                plan_.RateFactor(launched.step));
+    auto& values = *step.mutable_values();
+    values.insert(result.values.begin(), result.values.end());
+    values["data_seconds"] = launched.data_seconds;
+    values["step_seconds"] = seconds;
+    values["samples_per_second"] = run_.job.train().batch_size() / seconds;
+    run_.supervisor.OnStep(step);
+
+    if (now - last_log_ < kLogInterval && step.step() < plan_.total_steps())
+      return;
+    last_log_ = now;
+    run_.supervisor.Log(absl::StrFormat(
+        "step %d/%d  loss %.4g  grad_norm %.4g  lr %.3g", step.step(),
+        plan_.total_steps(), step.loss(), step.grad_norm(), step.lr()));
+  }
+
+  absl::Status CountSkips(int64_t step, const UpdateResult& result) {
+    skipped_in_a_row_ =
+        std::isfinite(result.grad_norm) ? 0 : skipped_in_a_row_ + 1;
+    // A skipped update changes nothing, so a job that fails here keeps only
+    // checkpoints with finite weights.
+    if (skipped_in_a_row_ > run_.job.train().max_skipped_updates()) {
+      // The other ranks must not get rank 0 killed before it has reported.
+      if (writer_) writer_->Finish().IgnoreError();
+      run_.ranks.Barrier();
+      return absl::FailedPreconditionError(absl::StrCat(
+          "the gradient was not finite in ", Counted(skipped_in_a_row_, "step"),
+          " in a row, up to step ", step,
+          " (train.max_skipped_updates). Lower train.optimizer.lr, or check "
+          "the "
+          "data for extreme values."));
+    }
+    if (skipped_in_a_row_ == 1 && run_.ranks.rank() == 0) {
+      run_.supervisor.OnWarning(absl::StrCat(
+          "skipped the update of step ", step, ": the gradient is not finite"));
+    }
+    return absl::OkStatus();
+  }
+
+  const Run& run_;
+  const Plan& plan_;
+  Loader& loader_;
+  Learner& learner_;
+  CheckpointWriter* writer_;
+
+  std::deque<Launched> launched_;
+  bool stop_ = false;
+  int skipped_in_a_row_ = 0;
+  absl::Time last_report_ = absl::Now();
+  absl::Time last_log_ = absl::InfinitePast();
+};
+
+}  // namespace
+
+absl::Status Train(const Run& run) {
+  VLA_ASSIGN_OR_RETURN(const StartingPoint start, FindStartingPoint(run));
+  const Checkpoint* resumed = start.checkpoint ? &*start.checkpoint : nullptr;
+  const int64_t done = resumed ? resumed->manifest().step() : 0;
+  const Plan plan(run.job, start.data.training_samples());
+  VLA_ASSIGN_OR_RETURN(const std::unique_ptr<Model> model,
+                       FamilyOf(run.job).Build(run.job, start.data));
+  // Before the weights, so that the first batch is read while they are.
+  Loader loader(plan, run.data, *model, run.ranks, done + 1,
+                run.job.data().loader_threads());
+  VLA_ASSIGN_OR_RETURN(const std::unique_ptr<Learner> learner,
+                       Learner::Create(run.job.train(), *model, run.ranks));
+  if (resumed) {
+    VLA_RETURN_IF_ERROR(resumed->ReadWeights(model->Tensors()));
+    VLA_RETURN_IF_ERROR(resumed->ReadOptimizerState(learner->OptimizerState()));
+    run.supervisor.Log("resuming from " + resumed->folder().string());
+  } else {
+    model->Initialize(run.job.train().seed());
+    // Processors round the same random numbers differently.
+    run.ranks.CopyFromFirstRank(learner->parameters().values());
+  }
+
+  std::optional<CheckpointWriter> writer;
+  if (run.ranks.rank() == 0) {
+    v1::Manifest manifest;
+    *manifest.mutable_job() = run.job;
+    *manifest.mutable_data() = start.data;
+    *manifest.mutable_platform() =
+        DescribePlatform(run.ranks.device(), run.ranks.size());
+    writer.emplace(run.destination, manifest, model->Tensors(),
+                   learner->OptimizerState(), resumed, run.supervisor);
+
+    v1::TrainingStart report;
+    report.set_step(done);
+    report.set_epoch(plan.Epoch(done));
+    report.set_total_steps(plan.total_steps());
+    report.set_summary(Summarize(*model, start.data, plan));
+    run.supervisor.OnStart(report);
+    if (!resumed && plan.warmup_steps() > plan.total_steps()) {
+      run.supervisor.OnWarning(
+          absl::StrCat("the run ends before its warm-up of ",
+                       Counted(plan.warmup_steps(), "step"), " does"));
+    }
+  }
+  VLA_RETURN_IF_ERROR(
+      Trainer(run, plan, loader, *learner, writer ? &*writer : nullptr)
+          .TrainFrom(done + 1));
+  // A rank that left early would look like a failure to one that is not done.
+  run.ranks.Barrier();
+  return absl::OkStatus();
+}
+
+}  // namespace vla

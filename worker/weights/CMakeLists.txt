@@ -1,0 +1,1 @@
+vla_library(vla_weights TORCH SOURCES safetensors.cc LINKS vla_base)

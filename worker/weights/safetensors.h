@@ -1,0 +1,56 @@
+// The safetensors file format. Tensors pass through one at a time.
+#ifndef VLA_WORKER_WEIGHTS_SAFETENSORS_H_
+#define VLA_WORKER_WEIGHTS_SAFETENSORS_H_
+
+#include <ATen/ATen.h>
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "common/base/files.h"
+
+namespace vla {
+
+using TensorMap = std::map<std::string, at::Tensor>;
+
+// The tensors may have any device and strides. Equal tensors give equal bytes.
+absl::Status WriteSafetensors(const TensorMap& tensors, FileWriter& file);
+// Writes and syncs a whole file.
+absl::Status WriteSafetensors(const TensorMap& tensors, const fs::path& path);
+
+class SafetensorsReader {
+ public:
+  // Checks the header against the file. DataLoss if they disagree.
+  static absl::StatusOr<SafetensorsReader> Open(const fs::path& path);
+
+  std::vector<std::string> Names() const;
+
+  absl::StatusOr<at::Tensor> Read(const std::string& name) const;
+  // `target` has the stored shape and type, and any device and strides.
+  absl::Status ReadInto(const std::string& name,
+                        const at::Tensor& target) const;
+
+ private:
+  struct Entry {
+    at::ScalarType type = at::kFloat;
+    std::vector<int64_t> shape;
+    int64_t offset = 0;
+  };
+
+  explicit SafetensorsReader(FileReader file) : file_(std::move(file)) {}
+  absl::Status ReadHeader();
+  absl::StatusOr<const Entry*> Find(const std::string& name) const;
+
+  FileReader file_;
+  std::map<std::string, Entry> entries_;
+};
+
+// All of a small file.
+absl::StatusOr<TensorMap> ReadSafetensors(const fs::path& path);
+
+}  // namespace vla
+
+#endif  // VLA_WORKER_WEIGHTS_SAFETENSORS_H_
