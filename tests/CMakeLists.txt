@@ -1,0 +1,34 @@
+include(GoogleTest)
+
+add_subdirectory(engine)
+vla_library(vla_recording
+  SOURCES support/pictures.cc support/recording.cc
+  LINKS vla_dataset vla_testing)
+
+vla_program(unit_tests
+  SOURCES common/base_test.cc common/job_file_test.cc
+          server/harness.cc server/lifecycle_test.cc server/scheduling_test.cc
+          server/simulation_test.cc server/store_test.cc worker/agent_test.cc
+  LINKS vla_agent vla_metrics vla_store vla_testing)
+
+vla_program(data_tests TORCH
+  SOURCES data/dataset_test.cc data/job_data_test.cc data/real_data_test.cc
+  LINKS vla_data vla_recording)
+
+vla_program(e2e_tests
+  SOURCES support/cluster.cc e2e/cli_test.cc e2e/cluster_test.cc e2e/recovery_test.cc
+          e2e/training_test.cc
+  LINKS vla_net vla_recording httplib::httplib)
+add_dependencies(e2e_tests programs)
+
+vla_program(vla-probe TORCH SOURCES interop/probe.cc LINKS vla_data)
+
+# Optimising tests only slows the build. Those with LibTorch must match its header.
+foreach(target e2e_tests unit_tests vla_recording)
+  target_compile_options(${target} PRIVATE -O0)
+endforeach()
+
+foreach(program unit_tests engine_tests data_tests e2e_tests)
+  gtest_discover_tests(${program} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+    NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)
+endforeach()

@@ -1,0 +1,103 @@
+// What must hold for every model family, on the device under test.
+#include <cmath>
+#include <ranges>
+
+#include "tests/support/engine.h"
+
+namespace vla::test {
+namespace {
+
+std::vector<std::string> FamilyNames() {
+  const auto& families = *v1::ModelSettings::descriptor();
+  std::vector<std::string> names(families.field_count());
+  for (int i = 0; i < families.field_count(); ++i)
+    names[i] = families.field(i)->name();
+  return names;
+}
+
+class FamilyTest : public ::testing::TestWithParam<std::string> {
+ protected:
+  static v1::Job Job(const std::string& changes = "") {
+    v1::Job job = TinyJob(
+        "train { optimizer { lr: 1e-4 } } checkpoint { every_steps: 99 }");
+    *job.mutable_model() =
+        Parse<v1::ModelSettings>(TinyModels().at(GetParam()));
+    return Parse(changes, job);
+  }
+
+  const SyntheticData data_{Job(), /*with_camera=*/true};
+  TempDir dir_;
+};
+
+TEST_P(FamilyTest, TrainsOnTheDeviceAsOnTheCpu) {
+  const Recorder on_cpu = TrainAlone(Job(), data_, dir_ / "cpu", {}, at::kCPU);
+  Must(on_cpu.status);
+  // As on a GPU: through the backend, and reading results a step late.
+  Recorder on_device;
+  OnRanks(1, [&](const Collective& ranks) {
+    Must(Train({Job(),
+                data_,
+                ranks,
+                on_device,
+                {dir_ / "device"},
+                {},
+                /*result_lag=*/1}));
+  });
+  EXPECT_TRUE(Close(on_device.Losses(), on_cpu.Losses(), 1e-3));
+}
+
+TEST_P(FamilyTest, TwoRanksAgreeWithOne) {
+  if (!HasRoomFor(2)) GTEST_SKIP() << "needs two GPUs";
+  const Recorder alone = TrainAlone(Job(), data_, dir_ / "one");
+  std::array<Recorder, 2> recorders;
+  OnRanks(2, [&](const Collective& ranks) {
+    Must(Train(
+        {Job(), data_, ranks, recorders.at(ranks.rank()), {dir_ / "two"}}));
+  });
+  EXPECT_TRUE(Close(recorders[0].Losses(), alone.Losses(), 1e-4));
+}
+
+TEST_P(FamilyTest, ResumesWithTheSameBits) {
+  const v1::Job job = Job("checkpoint { every_steps: 3 }");
+  const Recorder whole = TrainAlone(job, data_, dir_.path());
+  const Recorder resumed =
+      TrainAlone(job, data_, dir_.path(), {whole.checkpoints.at(0)});
+  EXPECT_TRUE(SameBits(resumed.checkpoints.at(0), whole.checkpoints.at(1)));
+}
+
+TEST_P(FamilyTest, ChangesEveryParameterAndNoBuffer) {
+  const v1::Job job = Job("train { steps: 2 optimizer { weight_decay: 0 } }");
+  const Recorder run = TrainAlone(job, data_, dir_.path());
+  const auto checkpoint = Must(
+      Checkpoint::Open(run.checkpoints.at(0), Checkpoint::Use::kInference));
+  const TensorMap trained = Must(checkpoint.LoadModel(at::kCPU))->Tensors();
+  const auto fresh = Must(FamilyOf(job).Build(job, data_.profile()));
+  fresh->Initialize(job.train().seed());
+  for (const nn::Weight& weight : fresh->Weights()) {
+    EXPECT_EQ(weight.tensor.equal(trained.at(weight.name)),
+              !weight.is_parameter)
+        << weight.name;
+  }
+}
+
+TEST_P(FamilyTest, PaddedValuesDoNotReachTheLoss) {
+  const auto model = Must(FamilyOf(Job()).Build(Job(), data_.profile()));
+  model->Allocate(TestDevice());
+  model->Initialize(0);
+  const auto sums = [&](const Batch& samples) {
+    return at::stack(model->LossSums(ToDevice(
+        model->Prepare(samples, std::vector<uint64_t>(3)), TestDevice())));
+  };
+  Batch samples = data_.Read(std::vector<int64_t>{1, 3, 4});
+  const at::Tensor clean = sums(samples);
+  const at::Tensor& padding = samples.at(PaddingKey(kAction));
+  ASSERT_TRUE(padding.any().item<bool>());
+  samples.at(kAction).masked_fill_(padding.unsqueeze(2), NAN);
+  EXPECT_TRUE(sums(samples).equal(clean));
+}
+
+INSTANTIATE_TEST_SUITE_P(All, FamilyTest, ::testing::ValuesIn(FamilyNames()),
+                         [](const auto& tested) { return tested.param; });
+
+}  // namespace
+}  // namespace vla::test

@@ -1,0 +1,306 @@
+// Drives the core through seeded schedules of faults, with workers that do what
+// vla-worker does, and checks what must always hold.
+#include <deque>
+#include <set>
+
+#include "common/base/random.h"
+#include "common/job/job_state.h"
+#include "tests/server/harness.h"
+
+namespace vla::test {
+namespace {
+
+constexpr int kSteps = 6;
+constexpr int kSaveEvery = 2;
+
+struct FakeWorker {
+  struct Gang {
+    v1::Assignment assignment;
+    std::set<int> alive;
+    // Of rank 0; negative before its start.
+    int64_t step = -1;
+  };
+
+  v1::WorkerIdentity identity;
+  bool connected = false;
+  int64_t sequence = 0;
+  std::deque<v1::WorkerReport> outbox;
+  std::map<std::pair<std::string, int>, Gang> gangs;
+};
+
+class Simulation {
+ public:
+  explicit Simulation(uint64_t seed) : random_(seed), workers_(1 + seed % 3) {
+    core_.emplace(Snapshot(), now_ms_);
+    for (size_t i = 0; i < workers_.size(); ++i)
+      Reboot(workers_[i], absl::StrCat("w", i));
+  }
+
+  void Run() {
+    for (int turn = 0; turn < 150; ++turn) {
+      Disturb();
+      Work(workers_[Pick(workers_.size())]);
+    }
+    for (int turn = 0; turn < 200 && !AllEnded(); ++turn) {
+      Advance(500);
+      for (FakeWorker& worker : workers_) Work(worker);
+    }
+    ASSERT_TRUE(AllEnded());
+    ASSERT_EQ(core_->jobs().size(), submitted_);
+    for (const JobMachine& job : core_->jobs()) {
+      if (job.status().state() == v1::JOB_STATE_SUCCEEDED) {
+        ASSERT_THAT(steps_[job.id()], ElementsAre(1, 2, 3, 4, 5, 6));
+      }
+    }
+  }
+
+ private:
+  size_t Pick(size_t count) { return random_.Next() % count; }
+
+  bool AllEnded() const {
+    return std::ranges::all_of(core_->jobs(), [](const JobMachine& job) {
+      return HasEnded(job.status().state());
+    });
+  }
+
+  void Disturb() {
+    FakeWorker& worker = workers_[Pick(workers_.size())];
+    switch (Pick(30)) {
+      case 0:
+      case 1:
+        return Submit();
+      case 2:
+        if (submitted_ > 0)
+          Must(core_->FindJob(Id(Pick(submitted_))))->Cancel().IgnoreError();
+        return Commit();
+      case 3:
+        return Disconnect(worker);
+      case 4:
+        Disconnect(worker);
+        return Reboot(worker, std::string(worker.identity.name()));
+      case 5:
+        return RestartCore();
+      case 6:
+        return Advance(static_cast<int64_t>(Pick(15'000)));
+      case 7:
+      case 8:
+        for (auto& [attempt, gang] : worker.gangs) {
+          if (!gang.alive.empty())
+            Exit(worker, gang, *gang.alive.rbegin(),
+                 "failure { message: 'x' }");
+        }
+        return;
+      default:
+        return;
+    }
+  }
+
+  static std::string Id(size_t number) { return absl::StrCat("j", number); }
+
+  void Submit() {
+    const std::string id = Id(submitted_++);
+    const std::string settings =
+        absl::StrCat("train { steps: ", kSteps,
+                     "} checkpoint { keep: 1 } resources { ranks: ",
+                     1 + Pick(2 * workers_.size()), "}");
+    Must(core_->Submit(Harness::Request(id, settings), id, "/out"));
+    Commit();
+  }
+
+  void Advance(int64_t milliseconds) {
+    core_->Tick(now_ms_ += milliseconds);
+    Commit();
+  }
+
+  void Reboot(FakeWorker& worker, const std::string& name) {
+    worker = {};
+    worker.identity = Parse<v1::WorkerIdentity>(
+        absl::StrCat("name: '", name, "' incarnation: '", random_.Next(),
+                     "' slots { cores: 1 } slots { cores: 1 }"));
+  }
+
+  void Disconnect(FakeWorker& worker) {
+    if (std::exchange(worker.connected, false))
+      core_->Disconnect(worker.identity.name());
+    Commit();
+  }
+
+  void RestartCore() {
+    Snapshot snapshot;
+    for (const auto& [sequence, job] : stored_jobs_)
+      snapshot.jobs.push_back(job);
+    for (const auto& [name, worker] : stored_workers_)
+      snapshot.workers.push_back(worker);
+    snapshot.checkpoints = stored_checkpoints_;
+    core_.emplace(std::move(snapshot), now_ms_);
+    for (FakeWorker& worker : workers_) worker.connected = false;
+    Commit();
+  }
+
+  void Commit() {
+    const Effects effects = core_->TakeEffects();
+    for (const auto& job : effects.jobs) stored_jobs_[job.sequence()] = job;
+    for (const auto& worker : effects.workers)
+      stored_workers_[worker.identity().name()] = worker;
+    for (const std::string& name : effects.removed_workers)
+      stored_workers_.erase(name);
+    for (const auto& [id, change] : effects.history) {
+      if (const auto* added = std::get_if<row::AddStep>(&change)) {
+        steps_[id].push_back(added->step.step());
+      } else if (const auto* rewind = std::get_if<row::Rewind>(&change)) {
+        std::erase_if(steps_[id],
+                      [&](int64_t step) { return step > rewind->step; });
+      } else if (const auto* saved = std::get_if<row::AddCheckpoint>(&change)) {
+        stored_checkpoints_[id].push_back(saved->checkpoint);
+      } else if (const auto* removed =
+                     std::get_if<row::RemoveCheckpoint>(&change)) {
+        std::erase_if(stored_checkpoints_[id], [&](const auto& kept) {
+          return kept.step() == removed->step;
+        });
+      }
+    }
+    CheckInvariants();
+  }
+
+  void CheckInvariants() const {
+    std::set<std::pair<std::string, int>> slots;
+    std::map<std::string, int> attempts;
+    for (const FakeWorker& worker : workers_) {
+      const v1::WorkerOrders orders = core_->OrdersFor(worker.identity.name());
+      for (const v1::Assignment& assignment : orders.assignments()) {
+        EXPECT_EQ(attempts.emplace(assignment.job_id(), assignment.attempt())
+                      .first->second,
+                  assignment.attempt());
+        for (const auto& rank : assignment.ranks()) {
+          EXPECT_TRUE(
+              slots.emplace(worker.identity.name(), rank.slot()).second);
+        }
+      }
+    }
+    for (const JobMachine& job : core_->jobs()) {
+      for (const v1::Checkpoint& checkpoint : job.checkpoints()) {
+        EXPECT_TRUE(disk_.contains(checkpoint.path())) << checkpoint.path();
+      }
+      EXPECT_EQ(job.checkpoints().empty(), job.status().checkpoint_step() == 0);
+    }
+  }
+
+  static void Report(FakeWorker& worker, const std::string& text) {
+    worker.outbox.push_back(Parse<v1::WorkerReport>(text));
+    worker.outbox.back().set_sequence(++worker.sequence);
+  }
+
+  static void Report(FakeWorker& worker, const FakeWorker::Gang& gang, int rank,
+                     const std::string& text) {
+    Report(worker, absl::StrCat("rank { job_id: '", gang.assignment.job_id(),
+                                "' attempt: ", gang.assignment.attempt(),
+                                " rank: ", rank, " ", text, "}"));
+  }
+
+  static void Exit(FakeWorker& worker, FakeWorker::Gang& gang, int rank,
+                   const std::string& failure = "") {
+    gang.alive.erase(rank);
+    Report(worker, gang, rank, "exit {" + failure + "}");
+  }
+
+  // Trains a step, and exchanges messages unless the link stays down.
+  void Work(FakeWorker& worker) {
+    for (auto& [attempt, gang] : worker.gangs) Train(worker, gang);
+    if (!worker.connected && Pick(2) == 0) return;
+    if (!std::exchange(worker.connected, true))
+      Must(core_->Connect(worker.identity));
+    const std::string& name = worker.identity.name();
+    for (const v1::WorkerReport& report : worker.outbox)
+      core_->Report(name, report);
+    Commit();
+    if (Pick(4) == 0) return;  // The orders are late, so the reports go again.
+    const v1::WorkerOrders orders = core_->OrdersFor(name);
+    std::erase_if(worker.outbox, [&](const auto& report) {
+      return report.sequence() <= orders.acknowledged();
+    });
+    Obey(worker, orders);
+  }
+
+  void Obey(FakeWorker& worker, const v1::WorkerOrders& orders) {
+    for (const auto& deletion : orders.deletions()) {
+      disk_.erase(deletion.path());
+      Report(worker, absl::StrCat("deleted { job_id: '", deletion.job_id(),
+                                  "' path: '", deletion.path(), "' }"));
+    }
+    auto before = std::exchange(worker.gangs, {});
+    for (const v1::Assignment& assignment : orders.assignments()) {
+      const std::pair attempt(assignment.job_id(), assignment.attempt());
+      FakeWorker::Gang& gang = worker.gangs[attempt];
+      if (before.contains(attempt)) gang = before[attempt];
+      gang.assignment = assignment;
+      for (const auto& rank : assignment.ranks()) {
+        if (before.contains(attempt)) break;
+        gang.alive.insert(rank.rank());
+        Report(worker, gang, rank.rank(), "pid: 1");
+      }
+    }
+  }
+
+  void Train(FakeWorker& worker, FakeWorker::Gang& gang) {
+    const v1::Assignment& assignment = gang.assignment;
+    bool done = assignment.goal() == v1::Assignment::GOAL_KILL;
+    if (done || !gang.alive.contains(0)) {
+      // The other ranks leave with the first, if they can still hear it.
+      done = done ||
+             Must(core_->FindJob(assignment.job_id()))
+                 ->record()
+                 .gang()
+                 .members()
+                 .empty() ||
+             Must(core_->FindJob(assignment.job_id()))
+                 ->record()
+                 .gang()
+                 .members(0)
+                 .exited();
+    } else if (gang.step < 0) {
+      gang.step = assignment.resume_from().empty()
+                      ? 0
+                      : assignment.resume_from(0).step();
+      Report(worker, gang, 0,
+             absl::StrCat("start { total_steps: ", kSteps, " step: ", gang.step,
+                          "}"));
+      done = gang.step == kSteps;
+    } else {
+      Report(worker, gang, 0, absl::StrCat("step { step: ", ++gang.step, "}"));
+      done = gang.step == kSteps ||
+             assignment.goal() == v1::Assignment::GOAL_SAVE_AND_STOP;
+      if (done || gang.step % kSaveEvery == 0) {
+        const std::string path = absl::StrCat(
+            assignment.job_id(), "/", gang.step, "-", assignment.attempt());
+        disk_.insert(path);
+        Report(worker, gang, 0, "writing: '" + path + "'");
+        Report(worker, gang, 0,
+               absl::StrCat("checkpoint { step: ", gang.step, " path: '", path,
+                            "' }"));
+      }
+    }
+    while (done && !gang.alive.empty()) Exit(worker, gang, *gang.alive.begin());
+  }
+
+  RandomStream random_;
+  int64_t now_ms_ = 1;
+  std::optional<Coordinator> core_;
+  std::vector<FakeWorker> workers_;
+  size_t submitted_ = 0;
+  std::set<std::string> disk_;
+
+  std::map<int64_t, v1::JobRecord> stored_jobs_;
+  std::map<std::string, v1::WorkerRecord> stored_workers_;
+  std::map<std::string, std::vector<v1::Checkpoint>> stored_checkpoints_;
+  std::map<std::string, std::vector<int64_t>> steps_;
+};
+
+TEST(SimulationTest, EveryJobEndsAndNothingIsLostOrGivenTwice) {
+  for (uint64_t seed = 0; seed < 300 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(absl::StrCat("seed ", seed));
+    Simulation(seed).Run();
+  }
+}
+
+}  // namespace
+}  // namespace vla::test

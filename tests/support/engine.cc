@@ -1,0 +1,192 @@
+#include "tests/support/engine.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+
+#include <cmath>
+#include <cstdlib>
+#include <future>
+#include <limits>
+
+#include "worker/train/device.h"
+
+namespace vla::test {
+namespace {
+
+constexpr int kWidth = 3;
+constexpr int kPictureSize = 32;
+
+class SyntheticReader final : public SampleReader {
+ public:
+  explicit SyntheticReader(const SyntheticData& data) : data_(data) {}
+  absl::StatusOr<Batch> Read(std::span<const int64_t> samples) override {
+    return data_.Read(samples);
+  }
+
+ private:
+  const SyntheticData& data_;
+};
+
+v1::Feature Vector(const std::string& name) {
+  v1::Feature feature = Parse<v1::Feature>(R"(
+      vector { normalization: MEAN_STD statistics {
+        mean: [0.1, 0, -0.1] std: [1, 2, 0.5] min: [-3, -3, -3] max: [3, 3, 3] } })");
+  feature.set_name(name);
+  feature.mutable_vector()->set_width(kWidth);
+  return feature;
+}
+
+}  // namespace
+
+at::Device TestDevice() {
+  static const at::Device device = [] {
+    const char* chosen = std::getenv("VLA_TEST_DEVICE");
+    const bool cuda = chosen && std::string_view(chosen) == "cuda";
+    at::globalContext().setAllowTF32CuDNN(false);
+    return Must(SetUpDevice(
+        Parse<v1::Job>(absl::StrCat("train { deterministic: true } "
+                                    "resources { threads: 1 device: ",
+                                    cuda ? "CUDA }" : "CPU }")),
+        0));
+  }();
+  return device;
+}
+
+bool HasRoomFor(int ranks) {
+  return TestDevice().is_cpu() ||
+         at::getNumGPUs() >= static_cast<size_t>(ranks);
+}
+
+double RelativeError(const at::Tensor& actual, const at::Tensor& expected) {
+  const at::Tensor reference = expected.to(at::kCPU, at::kDouble);
+  TORCH_CHECK(actual.sizes() == expected.sizes(), actual.sizes(),
+              expected.sizes());
+  return ((actual.to(at::kCPU, at::kDouble) - reference).norm() /
+          reference.norm())
+      .item<double>();
+}
+
+const std::map<std::string, std::string>& TinyModels() {
+  static const auto* const models = new std::map<std::string, std::string>{
+      {"act",
+       "act { chunk_size: 4 n_action_steps: 4 dim_model: 16 n_heads: 2 "
+       "dim_feedforward: 32 n_encoder_layers: 1 n_vae_encoder_layers: 1 "
+       "latent_dim: 4 dropout: 0 }"}};
+  return *models;
+}
+
+v1::Job TinyJob(const std::string& changes) {
+  return Parse(changes, Parse<v1::Job>("model {" + TinyModels().at("act") + R"(}
+      train { steps: 6 batch_size: 6 micro_batch_size: 2
+              optimizer { lr: 1e-3 betas: [0.9, 0.999] } }
+      checkpoint { every_steps: 2 })"));
+}
+
+SyntheticData::SyntheticData(const v1::Job& job, bool with_camera,
+                             int64_t samples) {
+  *description.add_features() = Vector(kState);
+  if (with_camera) {
+    v1::Feature& camera = *description.add_features();
+    camera.set_name("observation.images.top");
+    camera.mutable_camera()->set_height(kPictureSize);
+    camera.mutable_camera()->set_width(kPictureSize);
+  }
+  *description.add_features() = Vector(kAction);
+  description.set_training_samples(samples);
+  description.set_fingerprint("synthetic");
+  needs_ = Must(FamilyOf(job).Needs(job, description));
+}
+
+std::unique_ptr<SampleReader> SyntheticData::NewReader() const {
+  return std::make_unique<SyntheticReader>(*this);
+}
+
+Batch SyntheticData::Read(std::span<const int64_t> samples) const {
+  std::map<std::string, std::vector<at::Tensor>> parts;
+  for (const int64_t sample : samples) {
+    const at::Generator generator = at::detail::createCPUGenerator(sample);
+    const at::Tensor state = at::randn({kWidth}, generator);
+    for (const Window& window : needs_) {
+      const int64_t length = std::ssize(window.offsets);
+      at::Tensor values = state * at::arange(1, length + 1).unsqueeze(1).sin();
+      if (FindFeature(description, window.feature)->has_camera()) {
+        values = at::randint(256, {length, kPictureSize, kPictureSize, 3},
+                             generator, at::kByte);
+      } else if (poisoned.contains(sample)) {
+        values.fill_(std::numeric_limits<double>::infinity());
+      }
+      parts[window.feature].push_back(values);
+      parts[PaddingKey(window.feature)].push_back(
+          at::arange(length) >= std::max<int64_t>(1, length - sample % 4));
+    }
+  }
+  Batch batch;
+  for (const auto& [key, tensors] : parts) batch[key] = at::stack(tensors);
+  return batch;
+}
+
+std::vector<double> Recorder::Losses() const {
+  std::vector<double> losses(steps.size());
+  std::ranges::transform(steps, losses.begin(), &v1::Step::loss);
+  return losses;
+}
+
+void OnRanks(int size, const std::function<void(const Collective&)>& body) {
+  const bool cuda = TestDevice().is_cuda();
+  Rendezvous host = Must(Rendezvous::Open());
+  const std::string address = host.address;
+  std::vector<std::future<Collective>> ranks(size);
+  for (int rank = 0; rank < size; ++rank) {
+    ranks[rank] = std::async(std::launch::async, [&, rank] {
+      const at::Device device =
+          cuda ? at::Device(at::kCUDA, static_cast<at::DeviceIndex>(rank))
+               : at::kCPU;
+      const c10::DeviceGuard on_device(device);
+      Collective joined = Must(Collective::Join(
+          {rank, size, device,
+           rank == 0 ? std::move(host) : Rendezvous{address, {}}}));
+      body(joined);
+      return joined;
+    });
+  }
+  // No connection closes before every rank is done.
+  for (const auto& rank : ranks) rank.wait();
+  for (auto& rank : ranks) rank.get();
+}
+
+Recorder TrainAlone(const v1::Job& job, const SampleSource& data,
+                    const fs::path& folder,
+                    const std::vector<fs::path>& resume_from,
+                    at::Device device) {
+  Recorder recorder;
+  const Collective alone(device);
+  const int attempt = resume_from.empty() ? 1 : 2;
+  recorder.status =
+      Train({job, data, alone, recorder, {folder, attempt}, resume_from});
+  return recorder;
+}
+
+::testing::AssertionResult SameBits(const fs::path& a, const fs::path& b) {
+  for (const char* file : {kTrainedFile, kOptimizerFile}) {
+    if (Contents(a / file) != Contents(b / file)) {
+      return ::testing::AssertionFailure()
+             << a / file << " differs from " << b / file;
+    }
+  }
+  return ::testing::AssertionSuccess();
+}
+
+::testing::AssertionResult Close(const std::vector<double>& actual,
+                                 const std::vector<double>& expected,
+                                 double tolerance) {
+  if (!expected.empty() &&
+      std::ranges::equal(actual, expected, [&](double a, double b) {
+        return std::abs(a - b) <= tolerance * std::abs(b);
+      })) {
+    return ::testing::AssertionSuccess();
+  }
+  return ::testing::AssertionFailure()
+         << ::testing::PrintToString(actual) << " is not "
+         << ::testing::PrintToString(expected);
+}
+
+}  // namespace vla::test

@@ -1,0 +1,94 @@
+// Training without a cluster or a data set. Uses only the engine, so that these
+// tests also run from the GPU bundle.
+#ifndef VLA_TESTS_SUPPORT_ENGINE_H_
+#define VLA_TESTS_SUPPORT_ENGINE_H_
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "tests/support/testing.h"
+#include "worker/train/trainer.h"
+
+namespace vla::test {
+
+// The first GPU if VLA_TEST_DEVICE is "cuda", else the CPU. Either is set up
+// for repeatable results in full fp32.
+at::Device TestDevice();
+// Ranks cannot share a GPU.
+bool HasRoomFor(int ranks);
+
+// |actual - expected| / |expected|, in the Euclidean norm.
+double RelativeError(const at::Tensor& actual, const at::Tensor& expected);
+
+// A small model of each family, as the text of a job's `model`.
+const std::map<std::string, std::string>& TinyModels();
+// Six steps of a tiny ACT without dropout, with `changes` merged in.
+v1::Job TinyJob(const std::string& changes = "");
+
+// Random samples in which the action follows from the state. Sample i has i % 4
+// padded steps at the end of a window.
+class SyntheticData final : public SampleSource {
+ public:
+  SyntheticData(const v1::Job& job, bool with_camera, int64_t samples = 20);
+
+  const v1::DataProfile& profile() const override { return description; }
+  std::unique_ptr<SampleReader> NewReader() const override;
+  Batch Read(std::span<const int64_t> samples) const;
+
+  v1::DataProfile description;
+  // Their states are infinite.
+  std::set<int64_t> poisoned;
+
+ private:
+  DataNeeds needs_;
+};
+
+class Recorder final : public Supervisor {
+ public:
+  void OnStart(const v1::TrainingStart& report) override { start = report; }
+  void OnStep(const v1::Step& step) override { steps.push_back(step); }
+  void OnWriting(const std::string& /*folder*/) override {}
+  void OnCheckpoint(const v1::Checkpoint& checkpoint) override {
+    checkpoints.emplace_back(checkpoint.path());
+  }
+  void OnWarning(const std::string& text) override { warnings.push_back(text); }
+  void Log(const std::string& /*line*/) override {}
+  bool StopRequested() override { return ++polls_ == stop_at_poll; }
+
+  std::vector<double> Losses() const;
+
+  v1::TrainingStart start;
+  std::vector<v1::Step> steps;
+  std::vector<fs::path> checkpoints;
+  std::vector<std::string> warnings;
+  absl::Status status;
+  // The loop asks once in each step.
+  int stop_at_poll = 0;
+
+ private:
+  int polls_ = 0;
+};
+
+// Runs `body` on a thread for each rank, over the device's real backend.
+void OnRanks(int size, const std::function<void(const Collective&)>& body);
+
+// Trains alone, and puts any error into the result's status.
+Recorder TrainAlone(const v1::Job& job, const SampleSource& data,
+                    const fs::path& folder,
+                    const std::vector<fs::path>& resume_from = {},
+                    at::Device device = TestDevice());
+
+// Whether two checkpoints hold the same weights and optimizer state.
+::testing::AssertionResult SameBits(const fs::path& a, const fs::path& b);
+
+::testing::AssertionResult Close(const std::vector<double>& actual,
+                                 const std::vector<double>& expected,
+                                 double tolerance);
+
+}  // namespace vla::test
+
+#endif  // VLA_TESTS_SUPPORT_ENGINE_H_

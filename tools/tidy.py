@@ -1,0 +1,89 @@
+"""Runs clang-tidy on each source file that it has not already passed as it is.
+
+A file counts as the same while its command, its content, the project's headers
+that it includes and the linter's settings are. Needs a finished build.
+"""
+
+import argparse
+import hashlib
+import json
+import os
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def included_files(build: Path) -> dict[Path, list[Path]]:
+    """For each object file, what the compiler read to make it."""
+    listing = subprocess.check_output(["ninja", "-C", build, "-t", "deps"], text=True)
+    files = {}
+    for block in listing.strip().split("\n\n"):
+        head, *lines = block.splitlines()
+        files[build / head.split(": #deps")[0]] = [
+            Path(os.path.normpath(build / line.strip())) for line in lines
+        ]
+    return files
+
+
+def clang_flags(command: str, prefix: Path) -> list[str]:
+    """GCC's command, less its files and a precompiled header that clang cannot read."""
+    words = iter(shlex.split(command)[1:])
+    flags = []
+    for word in words:
+        if word in ("-o", "-c", "-include"):
+            next(words)
+        elif word != "-Winvalid-pch":
+            flags.append(word)
+    [gcc] = prefix.glob("lib/gcc/*/*.*.*")
+    triple = gcc.parent.name
+    library = gcc / "include/c++"
+    return [
+        *flags,
+        f"--sysroot={prefix / triple / 'sysroot'}",
+        "-nostdinc++",
+        *(f"-isystem{folder}" for folder in (library, library / triple, prefix / "include")),
+        f"-idirafter{gcc / 'include'}",
+    ]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in ("--clang-tidy", "--build", "--prefix", "--passed"):
+        parser.add_argument(name, type=Path, required=True)
+    options = parser.parse_args()
+    build: Path = options.build
+    options.passed.mkdir(parents=True, exist_ok=True)
+    includes = included_files(build)
+    settings = [ROOT / ".clang-tidy", ROOT / "tests/.clang-tidy"]
+
+    def passes(entry: dict[str, str]) -> bool:
+        command = [str(options.clang_tidy), "--quiet", entry["file"], "--"]
+        command += clang_flags(entry["command"], options.prefix)
+        digest = hashlib.sha256(" ".join(command).replace(str(ROOT), "").encode())
+        for file in settings + includes[build / entry["output"]]:
+            if not file.is_relative_to(options.prefix) and "cmake_pch" not in file.name:
+                digest.update(file.read_bytes())
+        stamp = options.passed / digest.hexdigest()
+        if stamp.exists():
+            return True
+        result = subprocess.run(command, cwd=build, capture_output=True, text=True)
+        if result.returncode != 0:
+            print(result.stdout or result.stderr, flush=True)
+            return False
+        stamp.touch()
+        return True
+
+    entries = json.loads((build / "compile_commands.json").read_text())
+    sources = [entry for entry in entries if not Path(entry["file"]).is_relative_to(build)]
+    with ThreadPoolExecutor(int(os.environ["CMAKE_BUILD_PARALLEL_LEVEL"])) as pool:
+        failures = list(pool.map(passes, sources)).count(False)
+    print(f"clang-tidy: {failures} of {len(sources)} files have findings")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
