@@ -64,7 +64,7 @@ absl::Status UpCommand(Client& client, const Options& options) {
 
 absl::Status DownCommand(Client& client, const Options& options) {
   VLA_RETURN_IF_ERROR(RequireLocal(client));
-  VLA_ASSIGN_OR_RETURN(const bool stopped, StopLocalCluster(client.home()));
+  VLA_ASSIGN_OR_RETURN(const bool stopped, StopLocalCluster(client));
   if (options.json) {
     PrintJson({{"stopped", stopped}});
   } else {

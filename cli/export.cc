@@ -53,9 +53,10 @@ absl::Status ExportCommand(Client& client, const Options& options) {
     }
   }
   v1::HoldCheckpointRequest request;
-  request.set_job(Printable(options.job));
+  request.set_job(options.job);
   request.set_step(options.checkpoint_step);
   absl::Status exported;
+  int tries = 0;
   VLA_RETURN_IF_ERROR(client.Retry(
       absl::Seconds(5), [&](Client::Stub& stub, grpc::ClientContext& context) {
         // A running job would otherwise delete the folder from under us.
@@ -65,6 +66,11 @@ absl::Status ExportCommand(Client& client, const Options& options) {
         exported = ExportFolder(checkpoint.path(), options);
         context.TryCancel();
         hold->Finish();
+        // A hold ends with its coordinator, so take another.
+        if (!exported.ok() && !Exists(checkpoint.path()) && ++tries < 3) {
+          return grpc::Status(grpc::UNAVAILABLE,
+                              std::string(exported.message()));
+        }
         return grpc::Status::OK;
       }));
   return exported;

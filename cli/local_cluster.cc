@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <csignal>
+#include <iostream>
 #include <optional>
 #include <system_error>
 #include <utility>
@@ -79,22 +80,23 @@ absl::StatusOr<pid_t> StartServer(const Home& home, const Options& options) {
   return server.Failure();
 }
 
-absl::StatusOr<v1::WorkerIdentity> AwaitWorker(Client& client,
-                                               const Daemon& worker) {
+// Nothing if `has_ended` says so first.
+absl::StatusOr<std::optional<v1::WorkerIdentity>> AwaitWorker(
+    Client& client, pid_t pid, absl::FunctionRef<bool()> has_ended) {
   for (const absl::Time deadline = absl::Now() + kStartTimeout;
        absl::Now() < deadline; absl::SleepFor(kPollInterval)) {
-    if (PollForExit(worker.pid)) return worker.Failure();
+    if (has_ended()) return std::nullopt;
     VLA_ASSIGN_OR_RETURN(
         const auto listed,
         client.Call(&Client::Stub::ListWorkers, v1::ListWorkersRequest()));
     for (const v1::WorkerStatus& status : listed.workers()) {
-      if (status.identity().pid() == worker.pid && status.state() == "ready") {
+      if (status.identity().pid() == pid && status.state() == "ready") {
         return status.identity();
       }
     }
   }
   return absl::DeadlineExceededError("the worker did not register; see " +
-                                     worker.log.string());
+                                     client.home().worker_log().string());
 }
 
 absl::StatusOr<v1::WorkerIdentity> StartWorker(Client& client,
@@ -106,12 +108,15 @@ absl::StatusOr<v1::WorkerIdentity> StartWorker(Client& client,
   Daemon worker = {"vla-worker", home.worker_log()};
   VLA_RETURN_IF_ERROR(Launch(
       worker, home, {absl::StrCat("--slots=", choices.slots())}, std::nullopt));
-  VLA_ASSIGN_OR_RETURN(v1::WorkerIdentity identity,
-                       AwaitWorker(client, worker));
+  VLA_ASSIGN_OR_RETURN(const auto identity,
+                       AwaitWorker(client, worker.pid, [&] {
+                         return PollForExit(worker.pid).has_value();
+                       }));
+  if (!identity) return worker.Failure();
   if (options.slots) {
     VLA_RETURN_IF_ERROR(WriteJsonFile(home.worker_choices_file(), choices));
   }
-  return identity;
+  return *identity;
 }
 
 // So that `kill -9` and then `up` starts a new process.
@@ -125,6 +130,16 @@ std::optional<pid_t> LiveHolder(const fs::path& lock) {
   return pid;
 }
 
+// Nothing if there is none, or once one that was stopping has gone.
+absl::StatusOr<std::optional<v1::WorkerIdentity>> RunningWorker(
+    Client& client) {
+  const fs::path lock = client.home().worker_lock();
+  const std::optional<pid_t> pid = LiveHolder(lock);
+  if (!pid) return std::nullopt;
+  return AwaitWorker(client, *pid,
+                     [&] { return FileLock::Holder(lock) != pid; });
+}
+
 absl::StatusOr<bool> Stop(const fs::path& lock) {
   const std::optional<pid_t> pid = FileLock::Holder(lock);
   if (!pid) return false;
@@ -133,9 +148,13 @@ absl::StatusOr<bool> Stop(const fs::path& lock) {
   for (const int signal : {SIGTERM, SIGKILL}) {
     if (*pid <= 0 || (kill(*pid, signal) != 0 && errno != ESRCH)) break;
     kill(*pid, SIGCONT);
+    absl::Time speak_at = absl::Now() + absl::Seconds(2);
     for (const absl::Time deadline = absl::Now() + kStopTimeout;
          absl::Now() < deadline; absl::SleepFor(kPollInterval)) {
       if (FileLock::Holder(lock) != pid && !IsDying(*pid)) return true;
+      if (absl::Now() < speak_at) continue;
+      speak_at = absl::InfiniteFuture();
+      std::cerr << "Waiting for running jobs to save.\n";
     }
   }
   return absl::FailedPreconditionError(absl::StrCat(
@@ -166,10 +185,9 @@ absl::StatusOr<LocalCluster> StartLocalCluster(Client& client,
   cluster.address = LoopbackAddress(ports.port());
   cluster.http_url = "http://" + LoopbackAddress(ports.http_port());
 
-  if (const std::optional<pid_t> pid = LiveHolder(home.worker_lock())) {
-    VLA_ASSIGN_OR_RETURN(
-        cluster.worker,
-        AwaitWorker(client, {"vla-worker", home.worker_log(), *pid}));
+  VLA_ASSIGN_OR_RETURN(const auto running, RunningWorker(client));
+  if (running) {
+    cluster.worker = *running;
   } else {
     VLA_ASSIGN_OR_RETURN(cluster.worker, StartWorker(client, options));
     cluster.started_anything = true;
@@ -179,12 +197,17 @@ absl::StatusOr<LocalCluster> StartLocalCluster(Client& client,
   return cluster;
 }
 
-absl::StatusOr<bool> StopLocalCluster(const Home& home) {
+absl::StatusOr<bool> StopLocalCluster(Client& client) {
+  const Home& home = client.home();
   if (!Exists(home.root())) return false;
   VLA_ASSIGN_OR_RETURN(const FileLock lock,
                        FileLock::Acquire(home.control_lock()));
-  // The worker first, since its jobs need the coordinator to record their
-  // saves.
+  // The worker goes first, and needs a coordinator to record its jobs' work. If
+  // none will start, stopping is still what was asked for.
+  if (LiveHolder(home.worker_lock()) && !LiveHolder(home.server_lock()) &&
+      StartServer(home, {}).ok()) {
+    RunningWorker(client).IgnoreError();
+  }
   VLA_ASSIGN_OR_RETURN(const bool had_worker, Stop(home.worker_lock()));
   VLA_ASSIGN_OR_RETURN(const bool had_server, Stop(home.server_lock()));
   return had_worker || had_server;

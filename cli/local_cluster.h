@@ -26,7 +26,7 @@ absl::StatusOr<LocalCluster> StartLocalCluster(Client& client,
 
 // Lets running jobs save, and returns once the processes are gone. False if
 // none was running.
-absl::StatusOr<bool> StopLocalCluster(const Home& home);
+absl::StatusOr<bool> StopLocalCluster(Client& client);
 
 }  // namespace vla
 

@@ -13,6 +13,7 @@
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "common/base/text.h"
+#include "utf8_validity.h"
 
 namespace vla {
 namespace {
@@ -52,17 +53,22 @@ class CommandLine {
     }
     const char* server = std::getenv("VLA_SERVER");
     if (options_.server.empty() && server) options_.server = server;
+    // No job has such a name, and Protobuf would refuse to carry it.
+    if (!utf8_range::IsStructurallyValid(options_.job) &&
+        !Exists(options_.job)) {
+      options_.job = Printable(options_.job);
+    }
     Client client(Home::FromEnvironment(), options_.server);
     const absl::Status status =
         handlers_.at(app_.get_subcommands()[0])(client, options_);
     std::cout.flush();
     if (status.ok()) return std::cout ? 0 : 1;
-    // Only a list of a job file's problems has several lines.
-    const bool slip = absl::IsInvalidArgument(status);
-    for (const std::string_view line : absl::StrSplit(status.message(), '\n')) {
+    const std::string message(status.message().empty() ? status.ToString()
+                                                       : status.message());
+    for (const std::string_view line : absl::StrSplit(message, '\n')) {
       std::cerr << "vlactl: " << Printable(line) << '\n';
     }
-    return slip ? 2 : 1;
+    return absl::IsInvalidArgument(status) ? 2 : 1;
   }
 
  private:

@@ -79,6 +79,10 @@ void Coordinator::Index(JobMachine& job) {
 
 void Coordinator::Tick(int64_t now_ms) {
   journal_.now_ms = now_ms;
+  if (schedule_at_ms_ && *schedule_at_ms_ <= now_ms) {
+    schedule_at_ms_.reset();
+    journal_.reschedule = true;
+  }
   std::vector<std::string> lost;
   for (const auto& [name, worker] : workers_) {
     if (worker.lost_at_ms && *worker.lost_at_ms <= now_ms) lost.push_back(name);
@@ -117,14 +121,23 @@ void Coordinator::Schedule() {
     const Placement placement =
         PlaceGang(job.status().job().resources(), rooms);
     if (placement.verdict == Placement::Verdict::kImpossible) {
-      job.Fail(placement.explanation);
-      Index(job);
+      // One that has run can do so again when its GPUs are back.
+      if (job.status().attempt() > 0) {
+        job.Wait("a worker with a GPU");
+      } else {
+        job.Fail(placement.explanation);
+        Index(job);
+      }
     } else if (placement.verdict == Placement::Verdict::kWaitForWorkers) {
       job.Wait(placement.explanation);
     } else if (blocked) {
       job.Wait("the jobs ahead of it in the queue");
     } else if (placement.verdict == Placement::Verdict::kWaitForSlots) {
       job.Wait(placement.explanation);
+      blocked = true;
+    } else if (job.record().not_before_ms() > journal_.now_ms) {
+      job.Wait("a pause between failed starts to end");
+      schedule_at_ms_ = job.record().not_before_ms();
       blocked = true;
     } else {
       job.Start(placement);
@@ -282,8 +295,7 @@ void Coordinator::Report(const std::string& worker,
 void Coordinator::Disconnect(const std::string& worker) {
   Worker& state = workers_.at(worker);
   state.lost_at_ms = journal_.now_ms + kWorkerTimeoutMs;
-  // A worker that is leaving does not connect again.
-  if (state.record.leaving()) RemoveWorker(worker);
+  if (state.record.leaving() && JobsOn(worker).empty()) RemoveWorker(worker);
 }
 
 void Coordinator::RemoveWorker(const std::string& name) {

@@ -89,6 +89,8 @@ class Coordinator {
   absl::flat_hash_map<std::string, JobMachine*> jobs_by_key_;
   // By descending priority, then by submission.
   std::map<std::pair<int64_t, int64_t>, JobMachine*> queue_;
+  // When the job at its head may start.
+  std::optional<int64_t> schedule_at_ms_;
 
   std::map<std::string, Worker> workers_;
   std::map<std::string, std::set<std::string>> workers_of_job_;

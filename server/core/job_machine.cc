@@ -315,6 +315,12 @@ void JobMachine::OnWorkerLost(const std::string& worker) {
 
 void JobMachine::OnTick() {
   if (gang().kill_at_ms() != 0 && gang().kill_at_ms() <= journal_.now_ms) {
+    if (!gang().has_failure() && status().checkpoint_step() < status().step()) {
+      Announce("warning",
+               absl::StrCat("the ranks did not save within ",
+                            kStopGraceMs / 1000, " s, so the steps after ",
+                            status().checkpoint_step(), " are lost"));
+    }
     KillGangAt(journal_.now_ms);
   }
 }
@@ -391,7 +397,8 @@ std::string JobMachine::Conclude(const v1::Gang& ended) {
   }
   if (record_.cancel_requested()) {
     Finish(v1::JOB_STATE_CANCELLED,
-           absl::StrCat("cancelled at step ", status().step()));
+           absl::StrCat("cancelled with ",
+                        Counted(status().checkpoint_step(), "step"), " saved"));
     return "cancelled";
   }
   if (ended.failure().kind() == v1::RankFailure::KIND_PERMANENT) {
@@ -413,6 +420,11 @@ std::string JobMachine::Conclude(const v1::Gang& ended) {
       return "failed";
     }
     record_.set_restarts_without_progress(restarts + 1);
+    // Ranks that cannot even start would use up every restart in an instant.
+    if (!ended.training() && restarts > 0) {
+      record_.set_not_before_ms(journal_.now_ms +
+                                (int64_t{500} << std::min(restarts, 6)));
+    }
     absl::StrAppend(&plan, " (restart ", restarts + 1, " of at most ", limit,
                     " without progress)");
   }

@@ -128,6 +128,31 @@ TEST_F(DatasetTest, RefusesMissingFrames) {
   EXPECT_THAT(OpenError(), HasSubstr("0.mp4 has 8 frames"));
 }
 
+TEST_F(DatasetTest, RefusesRowsThatWereTrimmedWithoutTheirVideo) {
+  WriteRecording(dir_.path(), {.extra_frames = 3, .first_frame_index = 3});
+  EXPECT_THAT(OpenError(), HasSubstr("cannot be paired"));
+}
+
+TEST_F(DatasetTest, NeverTakesAFrameFromTheNextEpisode) {
+  // Each clip lacks its last frame, but the file as a whole is long enough.
+  const TempDir longer;
+  WriteRecording(longer.path(), {.version = "v3.0", .lengths = {8, 20}});
+  WriteRecording(dir_.path(),
+                 {.version = "v3.0", .lengths = {9, 14}, .extra_frames = -1});
+  fs::copy(longer / "videos", dir_ / "videos",
+           fs::copy_options::recursive | fs::copy_options::overwrite_existing);
+  EXPECT_THAT(OpenError(), HasSubstr("8 frames before those of episode 1"));
+}
+
+TEST_F(DatasetTest, LeavesDepthOut) {
+  WriteRecording(dir_.path());
+  Replace(dir_ / "meta/info.json", R"("dtype": "video")",
+          R"("dtype": "video", "info": {"is_depth_map": true})");
+  const auto dataset = Must(OpenLeRobotDataset(dir_.path()));
+  EXPECT_EQ(dataset->contents().features_size(), 2);
+  EXPECT_THAT(dataset->warnings(), ElementsAre(HasSubstr("records depth")));
+}
+
 TEST_F(DatasetTest, NamesTheDamagedFileAndEpisode) {
   WriteRecording(dir_.path());
   fs::resize_file(Video(2), fs::file_size(Video(2)) / 2);

@@ -155,6 +155,31 @@ TEST_F(RecoveryTest, RanksDieWithTheirWorkerAndUpBringsAllBack) {
   ExpectSameRun(job, Train(kLongJob));
 }
 
+TEST_F(RecoveryTest, DownSavesEvenIfTheCoordinatorHasDied) {
+  const Json cluster = Up();
+  const std::string job = SubmitEndless();
+  kill(cluster["server_pid"], SIGKILL);
+  Ask({"down"});
+  Ask({"up"});
+  EXPECT_EQ(Ask({"checkpoints", job}).size(), 1);
+}
+
+TEST_F(RecoveryTest, UpReplacesAWorkerThatIsStopping) {
+  const Json cluster = Up();
+  const std::string job = SubmitEndless();
+  const pid_t rank = RankPid(job, 0);
+  kill(rank, SIGSTOP);
+  kill(cluster["worker_pid"], SIGTERM);
+  WaitUntil("the worker is leaving",
+            [&] { return Ask({"workers"})[0]["state"] == "leaving"; });
+  // A second request must not cut the save short.
+  kill(cluster["worker_pid"], SIGTERM);
+  Background up(CommandFor("vlactl", {"up", "--json"}));
+  kill(rank, SIGCONT);
+  EXPECT_NE(Json::parse(up.Finish().out)["worker_pid"], cluster["worker_pid"]);
+  EXPECT_EQ(Ask({"checkpoints", job}).size(), 1);
+}
+
 TEST_F(RecoveryTest, DownSavesAndUpGoesOnWithNoStepLost) {
   const std::string job = SubmitEndless();
   const int64_t seen = Status(job)["step"];

@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "tests/support/engine.h"
+#include "worker/train/device.h"
 
 namespace vla::test {
 namespace {
@@ -44,6 +45,24 @@ TEST_P(FamilyTest, TrainsOnTheDeviceAsOnTheCpu) {
                 /*result_lag=*/1}));
   });
   EXPECT_TRUE(Close(on_device.Losses(), on_cpu.Losses(), 1e-3));
+}
+
+TEST_P(FamilyTest, Bf16WithTheFastestKernelsFollowsTheCpu) {
+  const Recorder exact =
+      TrainAlone(Job("train { steps: 2 }"), data_, dir_ / "cpu", {}, at::kCPU);
+  // What a job gets unless it asks for train.deterministic.
+  const auto set_up = [device = TestDevice()](bool deterministic) {
+    v1::Job job = Job("resources { threads: 1 }");
+    job.mutable_resources()->set_device(device.is_cuda() ? v1::Resources::CUDA
+                                                         : v1::Resources::CPU);
+    job.mutable_train()->set_deterministic(deterministic);
+    Must(SetUpDevice(job, 0));
+  };
+  set_up(false);
+  const Recorder fast = TrainAlone(Job("train { steps: 2 precision: BF16 }"),
+                                   data_, dir_ / "fast");
+  set_up(true);
+  EXPECT_TRUE(Close(fast.Losses(), exact.Losses(), 0.05));
 }
 
 TEST_P(FamilyTest, TwoRanksAgreeWithOne) {

@@ -35,9 +35,9 @@ include_directories(SYSTEM ${deps}/include ${deps}/generated)
 # As RPATH, the folders count for the libraries' own dependencies too.
 add_link_options(-Wl,--disable-new-dtags)
 
-# pip keeps CUDA's headers in packages beside PyTorch.
+# pip keeps most of CUDA's headers in packages beside PyTorch.
 file(GLOB VLA_CUDA_HINTS ${VLA_TORCH_ROOT}/../nvidia/*/include)
-list(APPEND VLA_CUDA_HINTS ${VLA_TORCH_ROOT}/../triton/backends/nvidia/include)
+list(APPEND VLA_CUDA_HINTS $ENV{CUDA_HOME}/include ${deps}/cuda)
 include(../../cmake/torch.cmake)
 
 file(GLOB_RECURSE generated ${deps}/generated/*.cc)

@@ -24,6 +24,7 @@ class LifecycleTest : public ::testing::Test, protected Harness {
   void Crash() {
     Rank("j", 1, kKilled);
     ExitAll("j");
+    Advance(60'000);
   }
 };
 
@@ -71,6 +72,17 @@ TEST_F(LifecycleTest, GivesUpAfterMaxRestartsWithoutACheckpoint) {
   EXPECT_EQ(State("j"), "failed");
   EXPECT_THAT(Status("j").error(),
               AllOf(HasSubstr("2 restarts"), HasSubstr("was killed")));
+}
+
+TEST_F(LifecycleTest, PausesWhenRanksKeepFailingToStart) {
+  Submit("later");
+  Crash();
+  Rank("j", 1, kKilled);
+  ExitAll("j");
+  EXPECT_THAT(Status("j").waiting_for(), HasSubstr("a pause"));
+  EXPECT_EQ(Status("later").attempt(), 0);
+  Advance(1000);
+  EXPECT_EQ(Status("j").attempt(), 3);
 }
 
 TEST_F(LifecycleTest, FailsAtOnceOnAPermanentError) {
@@ -152,6 +164,7 @@ TEST_F(LifecycleTest, CancelAsksForASaveAndThenInsists) {
   Advance(JobMachine::kStopGraceMs);
   EXPECT_EQ(Assignment().goal(), v1::Assignment::GOAL_KILL);
   ExitAll("j");
+  EXPECT_THAT(Events("j"), Contains(HasSubstr("the steps after 4 are lost")));
   EXPECT_EQ(State("j"), "cancelled");
   EXPECT_THAT(core().OrdersFor("w").assignments(), IsEmpty());
 }

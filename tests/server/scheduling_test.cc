@@ -76,6 +76,14 @@ TEST_F(SchedulingTest, PinsDeviceAndThreadsAtTheFirstStart) {
   EXPECT_EQ(Status("b").job().resources().threads(), 1);
 }
 
+TEST_F(SchedulingTest, AJobThatHasRunWaitsForItsGpusToComeBack) {
+  Connect("w", 2, "first", /*gpus=*/true);
+  Submit("a");
+  Disconnect("w");
+  Connect("w", 2, "second");
+  EXPECT_EQ(Status("a").waiting_for(), "a worker with a GPU");
+}
+
 TEST_F(SchedulingTest, ARepeatedSubmissionIsTheSameJobEvenAfterARestart) {
   Connect("w");
   Submit("a");

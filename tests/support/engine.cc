@@ -5,8 +5,10 @@
 #include <cmath>
 #include <cstdlib>
 #include <future>
+#include <latch>
 #include <limits>
 
+#include "absl/cleanup/cleanup.h"
 #include "worker/train/device.h"
 
 namespace vla::test {
@@ -134,22 +136,22 @@ void OnRanks(int size, const std::function<void(const Collective&)>& body) {
   const bool cuda = TestDevice().is_cuda();
   Rendezvous host = Must(Rendezvous::Open());
   const std::string address = host.address;
-  std::vector<std::future<Collective>> ranks(size);
+  std::latch all_done(size);
+  std::vector<std::future<void>> ranks(size);
   for (int rank = 0; rank < size; ++rank) {
     ranks[rank] = std::async(std::launch::async, [&, rank] {
       const at::Device device =
           cuda ? at::Device(at::kCUDA, static_cast<at::DeviceIndex>(rank))
                : at::kCPU;
       const c10::DeviceGuard on_device(device);
-      Collective joined = Must(Collective::Join(
+      const Collective joined = Must(Collective::Join(
           {rank, size, device,
            rank == 0 ? std::move(host) : Rendezvous{address, {}}}));
+      // No connection closes early, and NCCL's ranks must all close at once.
+      const absl::Cleanup wait = [&] { all_done.arrive_and_wait(); };
       body(joined);
-      return joined;
     });
   }
-  // No connection closes before every rank is done.
-  for (const auto& rank : ranks) rank.wait();
   for (auto& rank : ranks) rank.get();
 }
 

@@ -73,7 +73,8 @@ void AddEpisode(const Recording& recording, int episode, Rows& rows) {
              {episode, frame, recording.gripper(episode, frame)});
     rows.Add("timestamp", arrow::float32(),
              frame * (1.0 / kFps + recording.drift));
-    rows.Add("frame_index", arrow::int64(), frame);
+    rows.Add("frame_index", arrow::int64(),
+             recording.first_frame_index + frame);
     rows.Add("episode_index", arrow::int64(), episode);
     for (const auto& [camera, encoder] : recording.cameras) {
       if (encoder == "png")

@@ -30,6 +30,8 @@ struct Recording {
   double clip_error = 0;
   // Frames that each video has beyond its rows.
   int extra_frames = 0;
+  // Of the rows: a recording that was trimmed without its video.
+  int first_frame_index = 0;
   // The action's last element. The default is constant.
   std::function<float(int episode, int frame)> gripper = [](int, int) {
     return 7.0F;

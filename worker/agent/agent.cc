@@ -16,6 +16,7 @@ namespace {
 
 // A little more than the coordinator gives ranks to save.
 constexpr absl::Duration kLeaveGrace = absl::Seconds(35);
+constexpr absl::Duration kReconnectGrace = absl::Seconds(3);
 // With this many reports waiting for a coordinator, training waits too.
 constexpr size_t kMaxUnacknowledged = 500'000;
 
@@ -72,7 +73,7 @@ void Agent::ReadSignals() {
   while (read(signals_.get(), &info, sizeof(info)) > 0) {
     if (info.ssi_signo == SIGCHLD) continue;
     if (leave_by_) {
-      leave_by_ = absl::Now();
+      if (info.ssi_signo == SIGINT) leave_by_ = absl::Now();
       continue;
     }
     ABSL_LOG(INFO) << "stopping";
@@ -88,7 +89,8 @@ bool Agent::MayLeave() const {
   const bool done = ranks_.empty() && orders_.assignments().empty() &&
                     orders_.deletions().empty() &&
                     orders_.acknowledged() == link_.last_sequence();
-  return done || !link_.connected() || absl::Now() >= *leave_by_;
+  const absl::Duration waited = absl::Now() - (*leave_by_ - kLeaveGrace);
+  return done || waited >= (link_.connected() ? kLeaveGrace : kReconnectGrace);
 }
 
 const v1::Assignment* Agent::Ordered(const Attempt& attempt) const {

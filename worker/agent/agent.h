@@ -25,7 +25,7 @@ class Agent {
   Agent(const Home& home, v1::WorkerIdentity identity, const sigset_t& signals);
 
   // Returns after SIGTERM or SIGINT, once the jobs have saved and stopped. A
-  // second signal does not wait for them.
+  // further SIGINT does not wait for them.
   void Run();
 
  private:

@@ -21,6 +21,9 @@ struct FoundRows {
   int64_t count = 0;
   // The furthest that a timestamp is from row / fps, in seconds.
   double drift = 0;
+  // The file says, in at least one way, that row i is frame i, and in none that
+  // it is not.
+  bool regular = false;
 };
 
 // The bookkeeping columns of a data file; empty where it lacks one.
@@ -56,6 +59,11 @@ class Indexer {
       : layout_(layout), found_(layout.episodes.size()) {}
 
   absl::StatusOr<LeRobotIndex> Run() && {
+    for (const std::string& camera : layout_.depth_cameras) {
+      index_.warnings.push_back(
+          absl::StrCat("the camera ", camera,
+                       " records depth, which no model reads; leaving it out"));
+    }
     std::map<fs::path, std::vector<size_t>> episodes_by_file;
     for (size_t i = 0; i < layout_.episodes.size(); ++i) {
       episodes_by_file[layout_.episodes[i].data_file].push_back(i);
@@ -116,6 +124,7 @@ class Indexer {
 
   // Also measures the drift.
   absl::Status CheckOrder(const Bookkeeping& columns, FoundRows& rows) const {
+    rows.regular = !columns.frames.empty() || !columns.timestamps.empty();
     for (int64_t i = 0; i < rows.count; ++i) {
       const int64_t row = rows.first + i;
       if (!columns.frames.empty() && i > 0 &&
@@ -124,10 +133,12 @@ class Indexer {
             "frame_index goes from ", columns.frames[row - 1], " to ",
             columns.frames[row], " at row ", row, "; sort the rows"));
       }
-      const double time =
-          columns.timestamps.empty() ? NAN : columns.timestamps[row];
-      rows.drift = std::fmax(
-          rows.drift, std::abs(time - static_cast<double>(i) / layout_.fps));
+      rows.regular &= columns.frames.empty() || columns.frames[row] == i;
+      if (columns.timestamps.empty()) continue;
+      const double drift = std::abs(columns.timestamps[row] -
+                                    static_cast<double>(i) / layout_.fps);
+      rows.drift = std::fmax(rows.drift, drift);
+      rows.regular &= drift * layout_.fps < 0.5;
     }
     return absl::OkStatus();
   }
@@ -172,6 +183,28 @@ class Indexer {
                                        InEpisode(episode)));
       index_.frames_by_camera[camera].push_back(frames);
     }
+    return CheckOverlap(index_.frames_by_camera[camera]);
+  }
+
+  // An episode whose clip is short would take frames from the next.
+  absl::Status CheckOverlap(
+      const std::vector<LeRobotIndex::Frames>& clips) const {
+    std::multimap<std::pair<fs::path, int64_t>, const Episode*> by_start;
+    for (size_t i = 0; i < clips.size(); ++i) {
+      by_start.emplace(std::pair(clips[i].video->path(), clips[i].first),
+                       &index_.episodes[i]);
+    }
+    for (const auto& [start, episode] : by_start) {
+      const auto next = by_start.upper_bound(start);
+      if (next == by_start.end() || next->first.first != start.first) continue;
+      const int64_t room = next->first.second - start.second;
+      if (room >= episode->length) continue;
+      return absl::DataLossError(
+          absl::StrCat("episode ", episode->index, " has ", episode->length,
+                       " rows, but ", start.first.string(), " has ", room,
+                       " frames before those of episode ", next->second->index,
+                       ". Mend or remove the episode."));
+    }
     return absl::OkStatus();
   }
 
@@ -197,8 +230,7 @@ class Indexer {
     // Some writers end a clip at the start of its last frame.
     const bool one_each =
         end - first == needed || (clip.to && end - first == needed - 1);
-    const bool on_time =
-        same_rate && rows.drift * layout_.fps < 0.5 && end - first >= needed;
+    const bool on_time = same_rate && rows.regular && end - first >= needed;
     if (first >= 0 && first + needed <= total && (one_each || on_time)) {
       return LeRobotIndex::Frames{video.get(), static_cast<int64_t>(first)};
     }

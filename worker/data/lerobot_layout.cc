@@ -68,6 +68,19 @@ absl::StatusOr<int64_t> CountAt(const Json& object, const std::string& key) {
   return BadKey(key, "a whole number, not negative");
 }
 
+// Releases of LeRobot have kept the flag under different keys.
+bool IsDepth(const Json& feature) {
+  for (const char* section : {"info", "video_info"}) {
+    for (const char* key : {"is_depth_map", "video.is_depth_map"}) {
+      if (feature.contains(section) && feature[section].contains(key) &&
+          feature[section][key] == true) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
 class LayoutReader {
  public:
   explicit LayoutReader(fs::path root) : root_(std::move(root)) {}
@@ -111,7 +124,9 @@ class LayoutReader {
     if (!info_["features"].is_object()) return BadKey("features", "an object");
     for (const auto& [name, feature] : info_["features"].items()) {
       const std::string type = absl::AsciiStrToLower(TextAt(feature, "dtype"));
-      if (type == "video") {
+      if (IsDepth(feature)) {
+        layout_.depth_cameras.push_back(name);
+      } else if (type == "video") {
         layout_.features.push_back({name, Kind::kVideo});
         videos_.push_back(name);
       } else if (type == "image") {

@@ -39,6 +39,8 @@ struct LeRobotLayout {
   bool shared_files = false;
   // In the declared order, without bookkeeping columns and text.
   std::vector<Feature> features;
+  // Not among the features: decoded as colours, they would be nonsense.
+  std::vector<std::string> depth_cameras;
   // By index.
   std::vector<Episode> episodes;
 };

@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "arrow/array.h"
 #include "arrow/chunked_array.h"
 #include "arrow/extension_type.h"
@@ -20,8 +21,15 @@
 namespace vla {
 namespace {
 
+// As opposed to damage, which Arrow also reports as an error of input.
+bool MayPass(const arrow::Status& status) {
+  return status.IsOutOfMemory() ||
+         absl::StrContains(status.ToString(), "[errno ");
+}
+
 absl::Status FromArrow(const arrow::Status& status) {
   if (status.ok()) return absl::OkStatus();
+  if (MayPass(status)) return absl::UnavailableError(status.ToString());
   return absl::DataLossError(status.message());
 }
 
@@ -180,6 +188,7 @@ absl::StatusOr<ParquetFile> ParquetFile::Open(const fs::path& path) {
     return arrow->reader->GetSchema(&arrow->schema);
   }();
   if (status.ok()) return ParquetFile(path, std::move(arrow));
+  if (MayPass(status)) return WithContext(FromArrow(status), path.string());
   return absl::DataLossError(absl::StrCat(
       path.string(), " is not a whole Parquet file (", status.message(),
       "). A recording or download may have been cut off, or it is a Git LFS "

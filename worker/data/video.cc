@@ -29,7 +29,10 @@ absl::StatusOr<Container> OpenContainer(const fs::path& path) {
       stream->discard = AVDISCARD_ALL;
     }
   }
-  if (!container.stream) return absl::DataLossError("it has no video stream");
+  if (!container.stream ||
+      avformat_index_get_entries_count(container.stream) == 0) {
+    return absl::DataLossError("not a whole MP4 file: it lists no frames");
+  }
   return container;
 }
 

@@ -21,7 +21,10 @@ at::Tensor MultiheadAttention::Forward(const at::Tensor& queries,
                                        const at::Tensor& values,
                                        const at::Tensor& visible) const {
   const std::vector<at::Tensor> weights = input_weight_.chunk(3);
-  const std::vector<at::Tensor> biases = input_bias_.chunk(3);
+  std::vector<at::Tensor> biases = input_bias_.chunk(3);
+  // A bias on the keys shifts all of a query's scores alike, which softmax
+  // ignores. Its gradient would be rounding alone, and Adam would amplify that.
+  biases[1].reset();
   const auto project = [&](const at::Tensor& x, int part) {
     return at::linear(x, weights[part], biases[part])
         .unflatten(2, {heads_, -1})

@@ -97,8 +97,12 @@ int TrainCommand() {
            "failed", status.message());
     }
   } catch (const PeerLost& error) {
-    fail(v1::RankFailure::KIND_PEER_LOST, "lost contact with another rank",
-         error.what());
+    fail(v1::RankFailure::KIND_PEER_LOST,
+         "could not exchange data with the other ranks", error.what());
+  } catch (const c10::OutOfMemoryError& error) {
+    fail(v1::RankFailure::KIND_TRANSIENT,
+         "ran out of memory; lower train.micro_batch_size or data.image_size",
+         error.what_without_backtrace());
   } catch (const c10::Error& error) {
     fail(v1::RankFailure::KIND_TRANSIENT, "failed",
          error.what_without_backtrace());

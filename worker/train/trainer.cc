@@ -186,6 +186,10 @@ absl::Status Train(const Run& run) {
     model->Initialize(run.job.train().seed());
     // Processors round the same random numbers differently.
     run.ranks.CopyFromFirstRank(learner->parameters().values());
+    for (const auto& [name, tensor] : model->Tensors()) {
+      if (tensor.requires_grad()) continue;
+      run.ranks.CopyFromFirstRank(tensor.as_strided({tensor.numel()}, {1}));
+    }
   }
 
   std::optional<CheckpointWriter> writer;
