@@ -38,7 +38,7 @@ int Columns(std::FILE* out) {
 // What there is to say of a job, the most important first.
 std::vector<std::string> Facts(const v1::JobStatus& job) {
   std::vector<std::string> facts = {absl::StrCat("step ", job.step())};
-  if (job.total_steps() > 0) absl::StrAppend(&facts[0], "/", job.total_steps());
+  if (job.total_steps() > 0) facts[0] += absl::StrCat("/", job.total_steps());
   if (!job.waiting_for().empty()) {
     facts.push_back("waiting for " + Printable(job.waiting_for()));
   } else if (job.state() == v1::JOB_STATE_RESTARTING) {

@@ -26,7 +26,7 @@ absl::Status ReadJsonFile(const fs::path& path,
   VLA_ASSIGN_OR_RETURN(const std::string json, ReadFile(path, 256 << 20));
   google::protobuf::json::ParseOptions options;
   options.ignore_unknown_fields = true;
-  const absl::Status status =
+  absl::Status status =
       google::protobuf::json::JsonStringToMessage(json, &message, options);
   if (status.ok()) return status;
   return absl::DataLossError(

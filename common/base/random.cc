@@ -48,8 +48,7 @@ Permutation::Permutation(int64_t size, uint64_t seed)
     : size_(size),
       seed_(seed),
       // Narrow halves would reach only a few of the possible orders.
-      half_bits_(
-          std::max(4, (static_cast<int>(std::bit_width(size_)) + 1) / 2)) {}
+      half_bits_(std::max<int>(4, (std::bit_width(size_) + 1) / 2)) {}
 
 int64_t Permutation::operator[](int64_t position) const {
   // A Feistel network permutes a power of four. Applying it until the result

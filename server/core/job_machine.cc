@@ -168,32 +168,41 @@ void JobMachine::OnReport(const std::string& worker, int64_t time_ms,
   }
   switch (report.kind_case()) {
     case v1::RankReport::kPid:
-      return OnPid(rank, report.pid());
+      OnPid(rank, report.pid());
+      break;
     case v1::RankReport::kExit:
-      return OnExit(rank, report.exit());
+      OnExit(rank, report.exit());
+      break;
     case v1::RankReport::kLogLine: {
       v1::LogLine line;
       line.set_time_ms(time_ms);
       line.set_attempt(report.attempt());
       line.set_rank(rank);
       line.set_text(report.log_line());
-      return Record(std::move(line));
+      Record(std::move(line));
+      break;
     }
     case v1::RankReport::kRendezvous:
-      return EditGang().set_rendezvous(report.rendezvous());
+      EditGang().set_rendezvous(report.rendezvous());
+      break;
     case v1::RankReport::kStart:
-      return OnStart(report.start());
+      OnStart(report.start());
+      break;
     case v1::RankReport::kStep:
-      return OnStep(report.step(), time_ms);
+      OnStep(report.step(), time_ms);
+      break;
     case v1::RankReport::kWriting:
-      return EditGang().add_unfinished_paths(report.writing());
+      EditGang().add_unfinished_paths(report.writing());
+      break;
     case v1::RankReport::kCheckpoint:
-      return OnCheckpoint(report.checkpoint());
+      OnCheckpoint(report.checkpoint());
+      break;
     case v1::RankReport::kWarning:
-      return Announce("warning", report.warning());
+      Announce("warning", report.warning());
+      break;
     case v1::RankReport::kFailure:
     case v1::RankReport::KIND_NOT_SET:
-      return;
+      break;
   }
 }
 
@@ -281,7 +290,7 @@ void JobMachine::OnExit(int rank, const v1::RankReport::Exit& exit) {
 
 void JobMachine::OnDeleted(const v1::WorkerReport::Deleted& deleted) {
   auto& paths = *Edit().mutable_paths_to_delete();
-  const auto found = std::find(paths.begin(), paths.end(), deleted.path());
+  const auto found = std::ranges::find(paths, deleted.path());
   if (found == paths.end()) return;
   paths.erase(found);
   if (!deleted.error().empty()) {

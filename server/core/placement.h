@@ -2,6 +2,7 @@
 #ifndef VLA_SERVER_CORE_PLACEMENT_H_
 #define VLA_SERVER_CORE_PLACEMENT_H_
 
+#include <cstdint>
 #include <span>
 #include <string>
 #include <vector>
@@ -17,7 +18,7 @@ struct WorkerRoom {
 };
 
 struct Placement {
-  enum class Verdict {
+  enum class Verdict : uint8_t {
     kStart,
     // It fits once slots are free, so later jobs must not take them.
     kWaitForSlots,

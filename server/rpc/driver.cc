@@ -52,8 +52,9 @@ void Driver::WaitForChange(int64_t seen_version, absl::Duration timeout) const {
   core_mutex_.AwaitWithTimeout(absl::Condition(&changed), timeout);
 }
 
-void Driver::OnWorkerMessage(std::shared_ptr<WorkerConnection> connection,
-                             v1::WorkerMessage message) {
+void Driver::OnWorkerMessage(
+    const std::shared_ptr<WorkerConnection>& connection,
+    v1::WorkerMessage message) {
   Post({[this, connection, message = std::move(message)] {
           Receive(connection, message);
         },

@@ -54,7 +54,7 @@ class Driver {
   void WaitForChange(int64_t seen_version, absl::Duration timeout) const;
 
   // These return at once.
-  void OnWorkerMessage(std::shared_ptr<WorkerConnection> connection,
+  void OnWorkerMessage(const std::shared_ptr<WorkerConnection>& connection,
                        v1::WorkerMessage message);
   void OnWorkerClosed(std::shared_ptr<WorkerConnection> connection);
 

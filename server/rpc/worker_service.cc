@@ -40,7 +40,6 @@ class WorkerStream final
     Pump();
   }
 
- private:
   void OnReadDone(bool ok) override {
     if (ok) {
       driver_.OnWorkerMessage(shared_from_this(), std::move(incoming_));
@@ -60,6 +59,7 @@ class WorkerStream final
 
   void OnDone() override { driver_.OnWorkerClosed(std::move(self_)); }
 
+ private:
   // gRPC allows one write at a time, and one Finish after the last.
   void Pump() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (busy_) return;

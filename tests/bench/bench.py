@@ -29,7 +29,7 @@ Figures = dict[str, float]
 
 
 def vlactl(*arguments: object) -> Any:
-    command = [VLACTL, *map(str, arguments), "--json"]
+    command = [str(VLACTL), *map(str, arguments), "--json"]
     return json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
 
 

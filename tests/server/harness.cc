@@ -128,7 +128,7 @@ std::vector<int64_t> Harness::Checkpoints(const std::string& id) {
   return steps;
 }
 
-std::vector<std::string> Harness::Events(const std::string& id) {
+std::vector<std::string> Harness::Events(const std::string& id) const {
   v1::ListEventsResponse page;
   Must(Must(History::Open(database()))->Read(id, 0, page));
   std::vector<std::string> lines;

@@ -54,7 +54,7 @@ class Harness {
   std::string State(const std::string& id);
   std::vector<int64_t> Checkpoints(const std::string& id);
   // As "kind: message".
-  std::vector<std::string> Events(const std::string& id);
+  std::vector<std::string> Events(const std::string& id) const;
 
  private:
   TempDir dir_;

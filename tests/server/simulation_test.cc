@@ -68,20 +68,26 @@ class Simulation {
     switch (Pick(30)) {
       case 0:
       case 1:
-        return Submit();
+        Submit();
+        break;
       case 2:
         if (submitted_ > 0)
           Must(core_->FindJob(Id(Pick(submitted_))))->Cancel().IgnoreError();
-        return Commit();
+        Commit();
+        break;
       case 3:
-        return Disconnect(worker);
+        Disconnect(worker);
+        break;
       case 4:
         Disconnect(worker);
-        return Reboot(worker, std::string(worker.identity.name()));
+        Reboot(worker, std::string(worker.identity.name()));
+        break;
       case 5:
-        return RestartCore();
+        RestartCore();
+        break;
       case 6:
-        return Advance(static_cast<int64_t>(Pick(15'000)));
+        Advance(static_cast<int64_t>(Pick(15'000)));
+        break;
       case 7:
       case 8:
         for (auto& [attempt, gang] : worker.gangs) {
@@ -89,9 +95,9 @@ class Simulation {
             Exit(worker, gang, *gang.alive.rbegin(),
                  "failure { message: 'x' }");
         }
-        return;
+        break;
       default:
-        return;
+        break;
     }
   }
 

@@ -29,7 +29,7 @@ class SyntheticReader final : public SampleReader {
 };
 
 v1::Feature Vector(const std::string& name) {
-  v1::Feature feature = Parse<v1::Feature>(R"(
+  auto feature = Parse<v1::Feature>(R"(
       vector { normalization: MEAN_STD statistics {
         mean: [0.1, 0, -0.1] std: [1, 2, 0.5] min: [-3, -3, -3] max: [3, 3, 3] } })");
   feature.set_name(name);

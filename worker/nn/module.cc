@@ -55,6 +55,7 @@ std::vector<Weight> Module::Weights() const {
   return weights;
 }
 
+// NOLINTBEGIN(readability-make-member-function-const): they change the tensors.
 void Module::Allocate(at::Device device) {
   for (const Weight& weight : Weights()) {
     weight.tensor.set_data(at::empty_like(weight.tensor, device));
@@ -71,6 +72,8 @@ void Module::Initialize(uint64_t seed) {
     weight.tensor.detach().copy_(values);
   }
 }
+
+// NOLINTEND(readability-make-member-function-const)
 
 void Module::SetTraining(bool training) {
   training_ = training;

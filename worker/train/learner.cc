@@ -87,7 +87,7 @@ PendingUpdate Learner::Update(const std::vector<MicroBatch>& micro_batches,
 
 UpdateResult Learner::Await(const PendingUpdate& update) const {
   UpdateResult result = {.values = update.clock.Wait()};
-  const double* number = update.numbers.const_data_ptr<double>();
+  const auto* number = update.numbers.const_data_ptr<double>();
   for (const LossTerm& term : terms_) {
     result.values[term.name] = *number;
     result.loss += term.weight * *number++;
