@@ -118,7 +118,8 @@ class CommandLine {
         "Starts the local cluster if need be. docs/job-file.md lists the "
         "keys.\n\n"
         "Example:\n"
-        "  vlactl submit examples/act.yaml --set data.datasets.0.path=DIR "
+        "  vlactl submit examples/act-small.yaml --set "
+        "data.datasets.0.path=DIR "
         "--watch");
 
     AddForJob("watch", "Show a job's progress until it ends", WatchCommand)

@@ -1,10 +1,12 @@
 #include "common/job/job_file.h"
 
+#include <algorithm>
 #include <map>
 #include <set>
 #include <span>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -22,6 +24,15 @@ constexpr int64_t kMaxFileBytes = 1 << 20;
 constexpr size_t kMaxListLength = 1000;
 constexpr size_t kMaxProblems = 20;
 
+// The parser's own words rarely name what copying from a web page has done.
+std::string_view SyntaxHint(std::string_view text) {
+  if (absl::StrContains(text, "\u00A0"))
+    return "replace its no-break spaces with plain ones";
+  if (absl::StrContains(text, "```")) return "remove the lines with ```";
+  if (absl::StrContains(text, "\n\t")) return "indent with spaces, not tabs";
+  return "check brackets, quotes and indentation";
+}
+
 // Builds a job from a file and overrides, and knows where each key came from.
 class JobReader {
  public:
@@ -30,7 +41,9 @@ class JobReader {
     base_ = AbsolutePath(path.parent_path().string(), fs::current_path());
   }
 
-  void ReadDocument(const std::string& text) {
+  void ReadDocument(std::string text) {
+    // YAML allows lines that end in CR alone, but yaml-cpp does not.
+    if (!absl::StrContains(text, '\n')) std::ranges::replace(text, '\r', '\n');
     try {
       std::vector<YAML::Node> documents;
       for (const YAML::Node& node : YAML::LoadAll(text)) {
@@ -49,10 +62,9 @@ class JobReader {
     } catch (const YAML::DeepRecursion& error) {
       Report(Where(error.mark), "", "nested too deeply to be a job file");
     } catch (const YAML::Exception& error) {
-      Report(Where(error.mark), "",
-             absl::StrCat("not valid YAML (", error.msg,
-                          "); check brackets, quotes and indentation, which "
-                          "takes spaces and no tabs"));
+      Report(
+          Where(error.mark), "",
+          absl::StrCat("not valid YAML (", error.msg, "); ", SyntaxHint(text)));
     }
   }
 

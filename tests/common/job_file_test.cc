@@ -50,7 +50,8 @@ TEST_F(JobFileTest, ReadsFilesAsPeopleSaveThem) {
   std::string utf16 = "\xFF\xFE";
   for (const char letter : std::string(kPlain)) utf16 += {letter, '\0'};
   for (const std::string& text :
-       {With("\n", "\r\n"), "\xEF\xBB\xBF" + std::string(kPlain), utf16,
+       {With("\n", "\r\n"), With("\n", "\r"),
+        "\xEF\xBB\xBF" + std::string(kPlain), utf16,
         absl::StrCat("---\n", kPlain, "---\n"), With("0.0001", "1e-4"),
         With("0.0001", "\"1.0E-4\""), With("10000", "1e4"),
         With("10000", "10_000"), With("10000", "010000"),
@@ -97,7 +98,8 @@ TEST_F(JobFileTest, NamesFileLineKeyAndRemedy) {
       {With("    - path", "    path"), ":4: data.datasets: expected a list"},
       {With("path: ../sets/one", "{}"), ":5: data.datasets.0.path: is missing"},
       {With("one", "caf\xe9"), "save the file as UTF-8"},
-      {With("  steps", "\tsteps"), "pick.yaml:"},
+      {With("  steps", "\tsteps"), "not tabs"},
+      {With(": ", ":\u00A0"), "no-break spaces"},
       {absl::StrCat(kPlain, "  epochs: 2\n"),
        ":10: train.epochs: cannot be given together with train.steps"},
       {absl::StrCat(kPlain, "  Steps: 2\n"),

@@ -92,8 +92,7 @@ TEST_F(TrainerTest, EverySettingHasAnEffect) {
            "train { optimizer { eps: 1e-3 } }",
            "train { optimizer { weight_decay: 0.5 } }",
            "train { optimizer { max_grad_norm: 0 } }",
-           "train { optimizer { groups { match: '*.bias' weight_decay: 0.5 } } "
-           "}",
+           "train { optimizer { groups { match: '*' weight_decay: 1 } } }",
            "train { schedule { kind: LINEAR } }",
            "model { act { dropout: 0.1 } }",
            "model { act { kl_weight: 1 } }",
