@@ -13,6 +13,7 @@ vla_program(unit_tests
 
 vla_program(data_tests TORCH
   SOURCES data/dataset_test.cc data/job_data_test.cc data/real_data_test.cc
+          data/video_test.cc
   LINKS vla_data vla_recording)
 
 vla_program(e2e_tests

@@ -33,6 +33,12 @@ TEST(RandomTest, StreamIsSplitMix64) {
   EXPECT_EQ(random.Next(), 3203168211198807973U);
 }
 
+TEST(RandomTest, SeedsAndOrdersAreThoseOfEarlierReleases) {
+  const uint64_t seed = DeriveSeed("order", {1, 2});
+  EXPECT_EQ(seed, 8813901040792601046U);
+  EXPECT_EQ(Permutation(1000, seed)[3], 435);
+}
+
 TEST(RandomTest, NormalHasUnitDeviation) {
   RandomStream random(1);
   double sum = 0;

@@ -8,7 +8,7 @@ namespace vla::test {
 namespace {
 
 // Long enough to be interrupted, with dropout and a schedule.
-const Arguments kLongJob = {"train.steps=600", "checkpoint.every_steps=50",
+const Arguments kLongJob = {"train.steps=1500", "checkpoint.every_steps=50",
                             "train.schedule={kind: cosine, warmup_steps: 5}"};
 
 class RecoveryTest : public ClusterTest {
@@ -42,7 +42,7 @@ class RecoveryTest : public ClusterTest {
 TEST_F(RecoveryTest, KillingEitherRankInAStepOrASaveKeepsTheBits) {
   RecordWithCamera();
   const Arguments settings = {
-      "train.steps=15",
+      "train.steps=19",
       "checkpoint.every_steps=4",
       "checkpoint.keep=2",
       "data.image_size=[32, 32]",
@@ -59,7 +59,7 @@ TEST_F(RecoveryTest, KillingEitherRankInAStepOrASaveKeepsTheBits) {
         FreezeInASave(job, ranks[0]["pid"]);
       } else {
         WaitUntil("there is a checkpoint",
-                  [&] { return Status(job)["checkpoint_step"] == 4; });
+                  [&] { return Status(job)["checkpoint_step"] >= 4; });
       }
       kill(ranks[victim]["pid"], SIGKILL);
 
@@ -78,7 +78,8 @@ TEST_F(RecoveryTest, KillingEitherRankInAStepOrASaveKeepsTheBits) {
 }
 
 TEST_F(RecoveryTest, AKillBeforeAnyCheckpointStartsOver) {
-  const Arguments settings = {"train.steps=400", "checkpoint.every_steps=400"};
+  const Arguments settings = {"train.steps=1500",
+                              "checkpoint.every_steps=1500"};
   const std::string job = SubmitAndFreeze(settings, 2);
   kill(RankPid(job, 0), SIGKILL);
   EXPECT_EQ(Ask({"wait", job})["attempt"], 2);
@@ -86,10 +87,13 @@ TEST_F(RecoveryTest, AKillBeforeAnyCheckpointStartsOver) {
 }
 
 TEST_F(RecoveryTest, ADamagedCheckpointIsSteppedOver) {
-  const std::string job = SubmitAndFreeze(kLongJob, 150);
-  const fs::path damaged = LastCheckpoint(job);
+  const std::string job = Submit(kLongJob);
+  const fs::path folder =
+      AwaitStep(job, 150)["checkpoint_dir"].get<std::string>();
+  Ask({"down"});
+  const fs::path damaged = folder / NamesIn(folder).back();
   FlipByte(damaged / "model.safetensors", 9000);
-  kill(RankPid(job, 0), SIGKILL);
+  Ask({"up"});
   Ask({"wait", job});
   EXPECT_THAT(Events(job, "warning"), ElementsAre(HasSubstr(damaged.string())));
   ExpectSameRun(job, Train(kLongJob));

@@ -50,6 +50,7 @@ AvPtr<AVCodecContext> OpenEncoder(const std::string& name,
   codec->pix_fmt = format;
   codec->time_base = {1, kFps};
   codec->framerate = {kFps, 1};
+  if (name == "mjpeg") codec->color_range = AVCOL_RANGE_JPEG;
   codec->gop_size = 7;
   codec->max_b_frames = name == "mpeg4" ? 2 : 0;
   codec->bit_rate = 200'000;
@@ -64,7 +65,7 @@ AvPtr<AVCodecContext> OpenEncoder(const std::string& name,
 }  // namespace
 
 void WriteVideo(const fs::path& path, const std::string& encoder,
-                const std::vector<int>& stamps) {
+                const std::vector<int>& stamps, int cut) {
   fs::create_directories(path.parent_path());
   const AvPtr<AVCodecContext> codec = OpenEncoder(encoder, AV_PIX_FMT_YUV420P);
   AVFormatContext* output = nullptr;
@@ -80,6 +81,8 @@ void WriteVideo(const fs::path& path, const std::string& encoder,
     Av(avcodec_send_frame(codec.get(), frame));
     while (avcodec_receive_packet(codec.get(), packet.get()) == 0) {
       packet->duration = 1;
+      packet->pts -= cut;
+      packet->dts -= cut;
       av_packet_rescale_ts(packet.get(), codec->time_base, stream->time_base);
       Av(av_interleaved_write_frame(output, packet.get()));
     }
@@ -96,10 +99,12 @@ void WriteVideo(const fs::path& path, const std::string& encoder,
   avformat_free_context(output);
 }
 
-std::string EncodePng(int stamp) {
-  const AvPtr<AVCodecContext> codec = OpenEncoder("png", AV_PIX_FMT_GRAY8);
+std::string EncodePicture(const std::string& encoder, int stamp) {
+  const AVPixelFormat format =
+      encoder == "png" ? AV_PIX_FMT_GRAY8 : AV_PIX_FMT_YUV420P;
+  const AvPtr<AVCodecContext> codec = OpenEncoder(encoder, format);
   const AvPtr<AVPacket> packet(av_packet_alloc());
-  Av(avcodec_send_frame(codec.get(), Draw(stamp, AV_PIX_FMT_GRAY8).get()));
+  Av(avcodec_send_frame(codec.get(), Draw(stamp, format).get()));
   Av(avcodec_receive_packet(codec.get(), packet.get()));
   return {packet->data, packet->data + packet->size};
 }

@@ -1,4 +1,4 @@
-// Private to this folder: encoding the pictures of a Recording.
+// Encoding pictures that show a stamp.
 #ifndef VLA_TESTS_SUPPORT_PICTURES_H_
 #define VLA_TESTS_SUPPORT_PICTURES_H_
 
@@ -9,10 +9,12 @@
 
 namespace vla::test {
 
-// With rare key frames, and frames out of order where the encoder can.
+// With rare key frames, and frames out of order where the encoder can. An
+// edit list hides the first `cut` frames, as after trimming without encoding.
 void WriteVideo(const fs::path& path, const std::string& encoder,
-                const std::vector<int>& stamps);
-std::string EncodePng(int stamp);
+                const std::vector<int>& stamps, int cut = 0);
+// `encoder` is "png" or "mjpeg".
+std::string EncodePicture(const std::string& encoder, int stamp);
 
 }  // namespace vla::test
 

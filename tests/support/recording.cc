@@ -78,7 +78,7 @@ void AddEpisode(const Recording& recording, int episode, Rows& rows) {
     rows.Add("episode_index", arrow::int64(), episode);
     for (const auto& [camera, encoder] : recording.cameras) {
       if (encoder == "png")
-        rows.AddPicture(camera, EncodePng(Stamp(episode, frame)));
+        rows.AddPicture(camera, EncodePicture(encoder, Stamp(episode, frame)));
     }
   }
 }
