@@ -26,8 +26,6 @@ constexpr size_t kMaxProblems = 20;
 
 // The parser's own words rarely name what copying from a web page has done.
 std::string_view SyntaxHint(std::string_view text) {
-  if (absl::StrContains(text, "\u00A0"))
-    return "replace its no-break spaces with plain ones";
   if (absl::StrContains(text, "```")) return "remove the lines with ```";
   if (absl::StrContains(text, "\n\t")) return "indent with spaces, not tabs";
   return "check brackets, quotes and indentation";
@@ -65,6 +63,13 @@ class JobReader {
       Report(
           Where(error.mark), "",
           absl::StrCat("not valid YAML (", error.msg, "); ", SyntaxHint(text)));
+    }
+    // They look like spaces, and give errors that make no sense.
+    const size_t no_break = text.find("\u00A0");
+    if (!problems_.empty() && no_break != std::string::npos) {
+      const auto line = 1 + std::ranges::count(text.substr(0, no_break), '\n');
+      Report(absl::StrCat(file_, ":", line), "",
+             "has no-break spaces; replace them with plain ones");
     }
   }
 
