@@ -38,6 +38,11 @@ add_link_options(-Wl,--disable-new-dtags)
 # pip keeps most of CUDA's headers in packages beside PyTorch.
 file(GLOB VLA_CUDA_HINTS ${VLA_TORCH_ROOT}/../nvidia/*/include)
 list(APPEND VLA_CUDA_HINTS $ENV{CUDA_HOME}/include ${deps}/cuda)
+# conda keeps LibTorch in the environment's own include/ and lib/.
+get_filename_component(environment ${VLA_TORCH_ROOT}/../../../.. ABSOLUTE)
+if(NOT EXISTS ${VLA_TORCH_ROOT}/include/ATen/ATen.h)
+  set(VLA_TORCH_ROOT ${environment})
+endif()
 include(../../cmake/torch.cmake)
 
 file(GLOB_RECURSE generated ${deps}/generated/*.cc)
