@@ -63,7 +63,7 @@ void Agent::WaitForNews() {
         sources.push_back({fd, POLLIN, 0});
     }
   }
-  poll(sources.data(), sources.size(), leave_by_ ? 100 : -1);
+  poll(sources.data(), sources.size(), leaving_since_ ? 100 : -1);
   eventfd_t count = 0;
   eventfd_read(wake_.get(), &count);
 }
@@ -72,12 +72,12 @@ void Agent::ReadSignals() {
   signalfd_siginfo info = {};
   while (read(signals_.get(), &info, sizeof(info)) > 0) {
     if (info.ssi_signo == SIGCHLD) continue;
-    if (leave_by_) {
-      if (info.ssi_signo == SIGINT) leave_by_ = absl::Now();
+    if (leaving_since_) {
+      if (info.ssi_signo == SIGINT) leaving_since_ = absl::InfinitePast();
       continue;
     }
     ABSL_LOG(INFO) << "stopping";
-    leave_by_ = absl::Now() + kLeaveGrace;
+    leaving_since_ = absl::Now();
     v1::WorkerReport report;
     report.mutable_leaving();
     link_.Send(std::move(report));
@@ -85,11 +85,11 @@ void Agent::ReadSignals() {
 }
 
 bool Agent::MayLeave() const {
-  if (!leave_by_) return false;
+  if (!leaving_since_) return false;
   const bool done = ranks_.empty() && orders_.assignments().empty() &&
                     orders_.deletions().empty() &&
                     orders_.acknowledged() == link_.last_sequence();
-  const absl::Duration waited = absl::Now() - (*leave_by_ - kLeaveGrace);
+  const absl::Duration waited = absl::Now() - *leaving_since_;
   return done || waited >= (link_.connected() ? kLeaveGrace : kReconnectGrace);
 }
 

@@ -55,7 +55,7 @@ class Agent {
   // Remembered for as long as they are ordered, so that none runs twice.
   std::set<Attempt> launched_;
   std::list<Rank> ranks_;
-  std::optional<absl::Time> leave_by_;
+  std::optional<absl::Time> leaving_since_;
 };
 
 }  // namespace vla
