@@ -1,4 +1,13 @@
+# The demo's job file is compiled in, so that it runs from any folder.
+set(demo_job ${PROJECT_SOURCE_DIR}/examples/tabletop.yaml)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${demo_job})
+file(READ ${demo_job} demo_job)
+file(CONFIGURE OUTPUT demo_job.h @ONLY
+  CONTENT "inline constexpr char kDemoJob[] = R\"yaml(@demo_job@)yaml\";\n")
+
 vla_program(vlactl
-  SOURCES client.cc cluster.cc control.cc export.cc history.cc json.cc local_cluster.cc
-          main.cc progress.cc status.cc table.cc
+  SOURCES checkpoint_choice.cc client.cc cluster.cc control.cc demo.cc evaluate.cc export.cc
+          follow.cc history.cc json.cc local_cluster.cc main.cc progress.cc rank_program.cc
+          serve.cc status.cc table.cc
   LINKS vla_base vla_job vla_net CLI11::CLI11)
+target_include_directories(vlactl SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

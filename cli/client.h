@@ -42,10 +42,11 @@ class Client {
   // Every call is safe to repeat.
   template <typename Request, typename Response>
   absl::StatusOr<Response> Call(Method<Request, Response> method,
-                                const Request& request) {
+                                const Request& request,
+                                absl::Duration patience = absl::Seconds(5)) {
     Response response;
     VLA_RETURN_IF_ERROR(
-        Retry(absl::Seconds(5), [&](Stub& stub, grpc::ClientContext& context) {
+        Retry(patience, [&](Stub& stub, grpc::ClientContext& context) {
           SetDeadline(context);
           return (stub.*method)(&context, request, &response);
         }));

@@ -31,13 +31,27 @@ struct Options {
   bool watch = false;
   // logs
   std::optional<int> rank;
+  std::optional<int64_t> evaluation;
   bool follow = false;
   // metrics
   std::optional<int64_t> last;
   bool epochs = false;
-  // export
+  // export, serve and eval
+  std::string checkpoint;
+  // export, simulate and demo
   std::string to;
-  int64_t checkpoint_step = 0;
+  // eval
+  std::string suite;
+  bool wait = false;
+  // serve
+  std::string host = "127.0.0.1";
+  std::string key_file;
+  std::vector<std::string> map;
+  std::string device = "auto";
+  // simulate and demo
+  int episodes = 300;
+  int blocks = 1;
+  int64_t seed = 0;
 };
 
 // cluster.cc
@@ -66,6 +80,17 @@ absl::Status CheckpointsCommand(Client& client, const Options& options);
 
 // export.cc
 absl::Status ExportCommand(Client& client, const Options& options);
+
+// evaluate.cc
+absl::Status EvalCommand(Client& client, const Options& options);
+absl::Status EvalsCommand(Client& client, const Options& options);
+
+// serve.cc
+absl::Status ServeCommand(Client& client, const Options& options);
+
+// demo.cc
+absl::Status SimulateCommand(Client& client, const Options& options);
+absl::Status DemoCommand(Client& client, const Options& options);
 
 }  // namespace vla
 

@@ -1,12 +1,10 @@
 // submit, wait, watch and cancel.
-#include <unistd.h>
-
-#include <csignal>
 #include <iostream>
 #include <string>
 
 #include "cli/client.h"
 #include "cli/commands.h"
+#include "cli/follow.h"
 #include "cli/json.h"
 #include "cli/progress.h"
 #include "common/base/random.h"
@@ -16,64 +14,6 @@
 
 namespace vla {
 namespace {
-
-constexpr absl::Duration kWatchPatience = absl::Minutes(2);
-
-// From now on, Ctrl-C prints `message` and ends this process alone.
-void SayOnInterrupt(const std::string& message) {
-  static const std::string* text = nullptr;
-  text = new std::string("\n" + message + "\n");
-  std::signal(SIGINT, [](int signal) {
-    [[maybe_unused]] const ssize_t written =
-        write(STDERR_FILENO, text->data(), text->size());
-    _exit(128 + signal);
-  });
-}
-
-void LeaveRunningOnInterrupt(const std::string& id) {
-  SayOnInterrupt(absl::StrCat("The job is still running. `vlactl watch ", id,
-                              "` follows it; `vlactl cancel ", id,
-                              "` stops it."));
-}
-
-// Calls `visit` with every update until the job ends, and returns its status.
-absl::StatusOr<v1::JobStatus> Follow(
-    Client& client, const std::string& id,
-    absl::FunctionRef<void(const v1::JobUpdate&)> visit) {
-  v1::HistoryRequest request;
-  request.set_job(id);
-  v1::JobStatus last;
-  bool warned = false;
-  VLA_RETURN_IF_ERROR(client.Retry(
-      kWatchPatience, [&](Client::Stub& stub, grpc::ClientContext& context) {
-        const auto stream = stub.WatchJob(&context, request);
-        for (v1::JobUpdate update; stream->Read(&update);) {
-          client.Heard();
-          warned = false;
-          if (!update.events().empty())
-            request.set_after(update.events().rbegin()->id());
-          last = update.status();
-          visit(update);
-        }
-        grpc::Status status = stream->Finish();
-        if (!status.ok() && !std::exchange(warned, true)) {
-          std::cerr << "\nLost the coordinator. Waiting up to "
-                    << absl::FormatDuration(kWatchPatience)
-                    << " for `vlactl up`.\n";
-        }
-        return status;
-      }));
-  return last;
-}
-
-absl::Status Outcome(const v1::JobStatus& job) {
-  if (job.state() == v1::JOB_STATE_SUCCEEDED) return absl::OkStatus();
-  if (job.state() == v1::JOB_STATE_CANCELLED) {
-    return absl::AbortedError(
-        absl::StrCat(job.id(), " was cancelled at step ", job.step()));
-  }
-  return absl::AbortedError(absl::StrCat(job.id(), " failed: ", job.error()));
-}
 
 absl::Status Watch(Client& client, const std::string& id, std::FILE* out) {
   LeaveRunningOnInterrupt(id);
@@ -89,7 +29,9 @@ absl::Status Watch(Client& client, const std::string& id, std::FILE* out) {
         static_cast<double>(job.ended_ms() - job.started_ms()) / 1000;
     ProgressDisplay closing(out);
     closing.Say(absl::StrCat(id, " succeeded: ", Counted(job.step(), "step"),
-                             " in ", FormatSeconds(seconds), "."));
+                             " in ", FormatSeconds(seconds),
+                             job.stopped_early() ? ", stopped early." : "."));
+    if (job.has_best()) closing.Say("Best: " + DescribeBest(job));
     closing.Say("Checkpoints: " + job.checkpoint_dir());
     closing.Say(absl::StrCat("Next: vlactl export ", id, " --to DIR"));
   }

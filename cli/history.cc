@@ -8,6 +8,7 @@
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/listing.h"
+#include "cli/pages.h"
 #include "common/base/text.h"
 #include "common/job/job_state.h"
 
@@ -15,28 +16,6 @@ namespace vla {
 namespace {
 
 using Stub = Client::Stub;
-
-// Visits every entry after `request.after()`, and moves that along.
-template <typename Page, typename Entry, typename Visit>
-absl::Status ForEach(
-    Client& client, Client::Method<v1::HistoryRequest, Page> method,
-    const google::protobuf::RepeatedPtrField<Entry>& (Page::*entries)() const,
-    int64_t (Entry::*key)() const, v1::HistoryRequest& request, Visit visit) {
-  while (true) {
-    VLA_ASSIGN_OR_RETURN(const Page page, client.Call(method, request));
-    if ((page.*entries)().empty()) return absl::OkStatus();
-    for (const Entry& entry : (page.*entries)()) {
-      visit(entry);
-      request.set_after((entry.*key)());
-    }
-  }
-}
-
-v1::HistoryRequest RequestFor(const std::string& job) {
-  v1::HistoryRequest request;
-  request.set_job(job);
-  return request;
-}
 
 absl::Status ListEpochs(Client& client, const Options& options) {
   Listing listing(options.json, {"EPOCH", "LAST STEP", "MEAN LOSS"},
@@ -73,11 +52,16 @@ absl::Status EventsCommand(Client& client, const Options& options) {
 absl::Status LogsCommand(Client& client, const Options& options) {
   JsonList list;
   const auto print = [&](const v1::LogLine& line) {
-    if (options.rank.value_or(line.rank()) != line.rank()) return;
+    if (options.rank && (line.evaluation() != 0 || line.rank() != options.rank))
+      return;
+    if (options.evaluation && line.evaluation() != options.evaluation) return;
     if (options.json) {
       list.Add(AsJson(line));
     } else {
-      std::cout << FormatTime(line.time_ms()) << "  rank " << line.rank()
+      std::cout << FormatTime(line.time_ms())
+                << (line.evaluation() != 0
+                        ? absl::StrCat("  eval ", line.evaluation())
+                        : absl::StrCat("  rank ", line.rank()))
                 << "  " << Printable(line.text()) << '\n';
     }
   };
@@ -141,7 +125,8 @@ absl::Status CheckpointsCommand(Client& client, const Options& options) {
       client, &Stub::ListCheckpoints, &v1::ListCheckpointsResponse::checkpoints,
       &v1::Checkpoint::step, request, [&](const v1::Checkpoint& checkpoint) {
         listing.Add(checkpoint,
-                    {absl::StrCat(checkpoint.step()),
+                    {absl::StrCat(checkpoint.step(),
+                                  checkpoint.best() ? " (best)" : ""),
                      FormatBytes(checkpoint.bytes()), checkpoint.path()});
       }));
   listing.Close();

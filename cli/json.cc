@@ -25,9 +25,16 @@ Json Time(int64_t time_ms) {
   return time_ms == 0 ? Json() : Json(static_cast<double>(time_ms) / 1000);
 }
 
+Json Sorted(const google::protobuf::Map<std::string, double>& values) {
+  return std::map<std::string, double>(values.begin(), values.end());
+}
+
 }  // namespace
 
 Json AsJson(const v1::JobStatus& job) {
+  Json evaluations = Json::array();
+  for (const v1::Evaluation& evaluation : job.evaluations())
+    evaluations.push_back(AsJson(evaluation));
   Json ranks = Json::array();
   for (const v1::JobStatus::Rank& rank : job.ranks()) {
     ranks.push_back({{"rank", rank.rank()},
@@ -50,6 +57,11 @@ Json AsJson(const v1::JobStatus& job) {
       {"checkpoint_step",
        job.checkpoint_step() == 0 ? Json() : Json(job.checkpoint_step())},
       {"checkpoint_dir", job.checkpoint_dir()},
+      {"evaluations", evaluations},
+      {"best", job.has_best() ? Json{{"step", job.best().step()},
+                                     {"value", job.best().value()}}
+                              : Json()},
+      {"stopped_early", job.stopped_early()},
       {"submitted_at", Time(job.submitted_ms())},
       {"started_at", Time(job.started_ms())},
       {"ended_at", Time(job.ended_ms())},
@@ -58,11 +70,9 @@ Json AsJson(const v1::JobStatus& job) {
 }
 
 Json AsJson(const v1::Step& step) {
-  const std::map<std::string, double> values(step.values().begin(),
-                                             step.values().end());
   return {{"step", step.step()}, {"epoch", step.epoch()},
           {"loss", step.loss()}, {"grad_norm", step.grad_norm()},
-          {"lr", step.lr()},     {"values", values}};
+          {"lr", step.lr()},     {"values", Sorted(step.values())}};
 }
 
 Json AsJson(const v1::Epoch& epoch) {
@@ -72,11 +82,30 @@ Json AsJson(const v1::Epoch& epoch) {
 }
 
 Json AsJson(const v1::Checkpoint& checkpoint) {
-  // No job has a metric to choose a best one by.
   return {{"step", checkpoint.step()},
           {"path", checkpoint.path()},
-          {"best", false},
+          {"best", checkpoint.best()},
           {"bytes", checkpoint.bytes()}};
+}
+
+Json AsJson(const v1::Evaluation& evaluation) {
+  Json media = Json::array();
+  for (const std::string& name : evaluation.result().media())
+    media.push_back(evaluation.folder() + "/" + name);
+  return {{"id", evaluation.id()},
+          {"suite", evaluation.suite()},
+          {"step", evaluation.has_step() ? Json(evaluation.step()) : Json()},
+          {"state", StateName(evaluation.state())},
+          {"values", Sorted(evaluation.result().values())},
+          {"media", media},
+          {"error", TextOrNull(evaluation.error())},
+          {"scheduled", evaluation.scheduled()},
+          {"requested", evaluation.requested()},
+          {"worker", TextOrNull(evaluation.worker())},
+          {"shared", evaluation.shared()},
+          {"pid", evaluation.pid() == 0 ? Json() : Json(evaluation.pid())},
+          {"started_at", Time(evaluation.started_ms())},
+          {"ended_at", Time(evaluation.ended_ms())}};
 }
 
 Json AsJson(const v1::Event& event) {
@@ -87,10 +116,12 @@ Json AsJson(const v1::Event& event) {
 }
 
 Json AsJson(const v1::LogLine& line) {
-  return {{"time", Time(line.time_ms())},
-          {"attempt", line.attempt()},
-          {"rank", line.rank()},
-          {"text", line.text()}};
+  return {
+      {"time", Time(line.time_ms())},
+      {"attempt", line.attempt()},
+      {"rank", line.evaluation() == 0 ? Json(line.rank()) : Json()},
+      {"evaluation", line.evaluation() == 0 ? Json() : Json(line.evaluation())},
+      {"text", line.text()}};
 }
 
 Json AsJson(const v1::WorkerStatus& worker) {

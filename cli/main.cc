@@ -37,8 +37,10 @@ class CommandLine {
     app_.get_formatter()->enable_footer_formatting(false);
     AddCommonOptions(app_);
     AddTrainingCommands();
+    AddPolicyCommands();
     AddReportingCommands();
     AddClusterCommands();
+    AddSimulatorCommands();
   }
 
   int Run(int argc, char** argv) {
@@ -96,6 +98,32 @@ class CommandLine {
     return command;
   }
 
+  void AddOverrides(CLI::App& command) {
+    command
+        .add_option("--set", options_.overrides,
+                    "Override a key; may be repeated")
+        ->type_name("KEY=VALUE")
+        ->allow_extra_args(false);
+  }
+
+  void AddCheckpoint(CLI::App& command, const std::string& description) {
+    command.add_option("--checkpoint", options_.checkpoint, description)
+        ->type_name("latest|best|STEP");
+  }
+
+  CLI::Option& AddDestination(CLI::App& command) {
+    return *command.add_option("--to", options_.to, "A new or empty folder")
+                ->type_name("DIR");
+  }
+
+  static void AddPort(CLI::App& command, const std::string& flag,
+                      std::optional<int>& port,
+                      const std::string& description) {
+    command.add_option(flag, port, description)
+        ->type_name("P")
+        ->check(CLI::Range(0, 65535).description(""));
+  }
+
   void AddTrainingCommands() {
     group_ = "Training";
     CLI::App& submit =
@@ -103,11 +131,7 @@ class CommandLine {
     submit.add_option("JOB.yaml", options_.job_file, "The job file")
         ->type_name("")
         ->required();
-    submit
-        .add_option("--set", options_.overrides,
-                    "Override a key; may be repeated")
-        ->type_name("KEY=VALUE")
-        ->allow_extra_args(false);
+    AddOverrides(submit);
     submit.add_flag("--watch", options_.watch,
                     "Show progress until the job ends");
     submit
@@ -129,22 +153,91 @@ class CommandLine {
     AddForJob("wait", "Wait silently until a job ends", WaitCommand)
         .footer("Exits with 0 only if it succeeded.");
     AddForJob("cancel", "Make a job save a checkpoint and stop", CancelCommand);
+  }
 
+  void AddPolicyCommands() {
+    group_ = "Policies";
+    CLI::App& eval =
+        AddForJob("eval", "Ask for an evaluation, even while the job trains",
+                  EvalCommand);
+    AddCheckpoint(
+        eval, "Default: latest, which a running job saves at its next step");
+    eval.add_option("--suite", options_.suite,
+                    "Default: that of evaluation.best, or else the first")
+        ->type_name("NAME");
+    eval.add_flag("--wait", options_.wait,
+                  "Print the result, and exit with 0 only if there is one");
+    AddForJob("evals", "List a job's evaluations and their results",
+              EvalsCommand);
+
+    const std::string best_or_latest =
+        "Default: the best, if there is one, or else the latest";
     CLI::App& exporting = AddForJob(
         "export", "Write a policy in its upstream format", ExportCommand);
-    exporting.add_option("--to", options_.to, "A new or empty folder")
-        ->type_name("DIR")
-        ->required();
-    exporting
-        .add_option("--checkpoint", options_.checkpoint_step,
-                    "Default: the newest")
-        ->type_name("STEP")
-        ->transform([](const std::string& text) {
-          return text == "latest" ? "0" : text;
-        })
-        ->check(CLI::NonNegativeNumber.description(""));
+    AddDestination(exporting).required();
+    AddCheckpoint(exporting, best_or_latest);
     exporting.footer(
         "JOB may also be a checkpoint's folder, which needs no cluster.");
+
+    CLI::App& serve =
+        AddForJob("serve", "Serve a policy to robots, in openpi's protocol",
+                  ServeCommand);
+    AddCheckpoint(serve, best_or_latest);
+    serve
+        .add_option("--host", options_.host,
+                    "Default: 127.0.0.1. Any but loopback needs a key")
+        ->type_name("ADDRESS");
+    AddPort(serve, "--port", options_.port,
+            "Default: 8000; 0 gives a free one");
+    serve
+        .add_option(
+            "--key-file", options_.key_file,
+            "Holds the key that clients must give (default: VLA_API_KEY)")
+        ->type_name("FILE");
+    serve
+        .add_option("--map", options_.map,
+                    "The client's key for a feature; may be repeated")
+        ->type_name("FEATURE=KEY")
+        ->allow_extra_args(false);
+    serve.add_option("--device", options_.device, "Default: auto")
+        ->type_name("auto|cpu|cuda")
+        ->transform(CLI::IsMember({"auto", "cpu", "cuda"}, CLI::ignore_case)
+                        .description(""));
+    serve.footer(
+        "JOB may also be a checkpoint's folder or an exported one, which needs "
+        "no cluster.\n\n"
+        "Example:\n  vlactl serve JOB --map "
+        "observation.images.top=observation/image");
+  }
+
+  void AddSimulatorCommands() {
+    group_ = "Simulator";
+    CLI::App& demo =
+        Add("demo", "Record, train, survive a kill and evaluate, in one go",
+            DemoCommand);
+    AddDestination(demo).description(
+        "A new or empty folder (default: in the state folder)");
+    AddOverrides(demo);
+    CLI::App& simulate =
+        Add("simulate", "Record the scripted expert as a LeRobot data set",
+            SimulateCommand);
+    AddDestination(simulate).required();
+    for (CLI::App* command : {&demo, &simulate}) {
+      command
+          ->add_option(
+              "--episodes", options_.episodes,
+              absl::StrCat("To record (default: ", options_.episodes, ")"))
+          ->type_name("N")
+          ->check(CLI::Range(1, 100'000).description(""));
+    }
+    simulate
+        .add_option("--blocks", options_.blocks,
+                    "On the table, 1 to 3 (default: 1)")
+        ->type_name("N")
+        ->check(CLI::Range(1, 3).description(""));
+    simulate.add_option("--seed", options_.seed, "Default: 0")
+        ->type_name("N")
+        ->check(CLI::NonNegativeNumber.description(""));
   }
 
   void AddReportingCommands() {
@@ -154,9 +247,13 @@ class CommandLine {
     AddForJob("events", "List a job's starts, saves, warnings and failures",
               EventsCommand);
     CLI::App& logs =
-        AddForJob("logs", "Print the output of a job's ranks", LogsCommand);
+        AddForJob("logs", "Print the output of a job's ranks and evaluations",
+                  LogsCommand);
     logs.add_option("--rank", options_.rank, "Only this rank's")
         ->type_name("N");
+    logs.add_option("--eval", options_.evaluation, "Only this evaluation's")
+        ->type_name("ID")
+        ->excludes("--rank");
     logs.add_flag("-f,--follow", options_.follow, "Go on until the job ends");
     CLI::App& metrics = AddForJob(
         "metrics", "List loss, gradient norm and rate by step", MetricsCommand);
@@ -180,13 +277,9 @@ class CommandLine {
           "Ranks that can run at once (default: one for each GPU, or two)")
         ->type_name("N")
         ->check(CLI::Range(1, 1024).description(""));
-    up.add_option("--port", options_.port, "For gRPC; 0 gives a free one")
-        ->type_name("P")
-        ->check(CLI::Range(0, 65535).description(""));
-    up.add_option("--http-port", options_.http_port,
-                  "For /metrics and /healthz, likewise")
-        ->type_name("P")
-        ->check(CLI::Range(0, 65535).description(""));
+    AddPort(up, "--port", options_.port, "For gRPC; 0 gives a free one");
+    AddPort(up, "--http-port", options_.http_port,
+            "For /metrics and /healthz, likewise");
     up.footer(
         "Starts only what is missing. The state folder keeps these choices.");
     Add("down", "Stop them; running jobs save, and go on at the next up",

@@ -15,6 +15,7 @@
 #include "cli/table.h"
 #include "common/base/text.h"
 #include "common/job/job_state.h"
+#include "common/job/results.h"
 
 namespace vla {
 namespace {
@@ -37,8 +38,7 @@ int Columns(std::FILE* out) {
 
 // What there is to say of a job, the most important first.
 std::vector<std::string> Facts(const v1::JobStatus& job) {
-  std::vector<std::string> facts = {absl::StrCat("step ", job.step())};
-  if (job.total_steps() > 0) facts[0] += absl::StrCat("/", job.total_steps());
+  std::vector<std::string> facts = {"step " + Steps(job)};
   if (!job.waiting_for().empty()) {
     facts.push_back("waiting for " + Printable(job.waiting_for()));
   } else if (job.state() == v1::JOB_STATE_RESTARTING) {
@@ -64,8 +64,35 @@ std::vector<std::string> Facts(const v1::JobStatus& job) {
 
 }  // namespace
 
+std::string Steps(const v1::JobStatus& job) {
+  if (job.total_steps() == 0) return absl::StrCat(job.step());
+  return absl::StrCat(job.step(), "/", job.total_steps());
+}
+
+std::string DescribeBest(const v1::JobStatus& job) {
+  return absl::StrCat("step ", job.best().step(), ", with ",
+                      job.job().evaluation().best().metric(), " ",
+                      FormatNumber(job.best().value()));
+}
+
+std::string DescribeResult(const v1::Evaluation& evaluation) {
+  switch (evaluation.state()) {
+    case v1::Evaluation::STATE_SUCCEEDED:
+      return Headline(evaluation.result());
+    case v1::Evaluation::STATE_RUNNING:
+      return absl::StrCat("running on ", evaluation.worker(),
+                          evaluation.shared() ? ", at low priority" : "");
+    case v1::Evaluation::STATE_QUEUED:
+      return evaluation.has_step() ? "waiting for its turn"
+                                   : "waiting for the job to save a checkpoint";
+    default:
+      return evaluation.error();
+  }
+}
+
 std::optional<double> SecondsLeft(const v1::JobStatus& job) {
-  if (job.state() != v1::JOB_STATE_RUNNING || job.seconds_per_step() <= 0) {
+  if (job.state() != v1::JOB_STATE_RUNNING || job.seconds_per_step() <= 0 ||
+      !job.waiting_for().empty()) {
     return std::nullopt;
   }
   return static_cast<double>(job.total_steps() - job.step()) *

@@ -10,6 +10,15 @@
 
 namespace vla {
 
+// "12/200", or "12" while the total is unknown.
+std::string Steps(const v1::JobStatus& job);
+
+// "step 300, with success_rate 0.9". REQUIRES: job.has_best().
+std::string DescribeBest(const v1::JobStatus& job);
+
+// The headline of its result, or else why it has none.
+std::string DescribeResult(const v1::Evaluation& evaluation);
+
 // At the present pace; nothing unless the job is running and has one.
 std::optional<double> SecondsLeft(const v1::JobStatus& job);
 

@@ -13,11 +13,6 @@
 namespace vla {
 namespace {
 
-std::string Steps(const v1::JobStatus& job) {
-  if (job.total_steps() == 0) return absl::StrCat(job.step());
-  return absl::StrCat(job.step(), "/", job.total_steps());
-}
-
 std::string Elapsed(const v1::JobStatus& job) {
   if (job.started_ms() == 0) return "";
   const int64_t end =
@@ -81,7 +76,8 @@ absl::Status StatusCommand(Client& client, const Options& options) {
     if (!text.empty()) table.Add({label, text});
   };
   table.Add({"Job", absl::StrCat(job.id(), " (", job.job().name(), ")")});
-  table.Add({"State", StateName(job.state())});
+  table.Add({"State", StateName(job.state()) +
+                          (job.stopped_early() ? ", stopped early" : "")});
   add_if_any("Error", job.error());
   add_if_any("Waiting for", job.waiting_for());
   table.Add(
@@ -100,6 +96,12 @@ absl::Status StatusCommand(Client& client, const Options& options) {
   if (job.checkpoint_step() > 0) {
     table.Add({"Checkpoint", absl::StrCat("step ", job.checkpoint_step(),
                                           ", in ", job.checkpoint_dir())});
+  }
+  if (job.has_best()) table.Add({"Best", DescribeBest(job)});
+  for (const v1::Evaluation& evaluation : job.evaluations()) {
+    table.Add({"Evaluation",
+               absl::StrCat(evaluation.suite(), " at step ", evaluation.step(),
+                            ": ", DescribeResult(evaluation))});
   }
   table.Add({"Submitted", FormatTime(job.submitted_ms())});
   add_if_any("Time", Elapsed(job));

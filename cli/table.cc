@@ -37,10 +37,6 @@ std::string FormatTime(int64_t time_ms) {
                           absl::LocalTimeZone());
 }
 
-std::string FormatNumber(double number) {
-  return absl::StrFormat("%.4g", number);
-}
-
 size_t TextWidth(std::string_view text) {
   return std::ranges::count_if(text,
                                [](char byte) { return (byte & 0xC0) != 0x80; });

@@ -24,8 +24,6 @@ class Table {
 
 // Local time, as "2026-03-01 14:05:09".
 std::string FormatTime(int64_t time_ms);
-// Four significant digits.
-std::string FormatNumber(double number);
 
 // In characters, not bytes.
 size_t TextWidth(std::string_view text);

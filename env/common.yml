@@ -6,6 +6,7 @@ dependencies:
   - ccache=4
   - mold=2
   - pkg-config
+  - cairo=1.18
   - cli11=2
   - cpp-httplib=0.43
   - ffmpeg=8.1=lgpl*
@@ -13,10 +14,12 @@ dependencies:
   - gtest=1.17
   - libabseil=20260107
   - libarrow=24
+  - libboost-headers=1.91
   - libgrpc=1.78
   - libparquet=24
   - libprotobuf=6.33
   - libsqlite=3.54
+  - msgpack-cxx=7
   - nlohmann_json=3.12
   - prometheus-cpp=1.3
   - yaml-cpp=0.8

@@ -25,9 +25,9 @@ endfunction()
 
 # All that the engine sees.
 vla_proto_library(vla_schema
-  PROTOS checkpoint job models/act progress rules
+  PROTOS checkpoint evaluation job models/act progress rules
   LINKS vla_foundation)
-vla_proto_library(vla_messages PROTOS coordinator state worker LINKS vla_schema)
+vla_proto_library(vla_messages PROTOS coordinator serving state worker LINKS vla_schema)
 vla_proto_library(vla_services GRPC
   PROTOS coordinator worker
   LINKS vla_messages gRPC::grpc++)

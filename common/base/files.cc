@@ -12,6 +12,8 @@
 #include <system_error>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
+
 namespace vla {
 namespace {
 
@@ -154,6 +156,23 @@ absl::Status RemoveAll(const fs::path& path) {
 absl::Status PublishFolder(const fs::path& from, const fs::path& to) {
   VLA_RETURN_IF_ERROR(SyncFolder(from));
   return RenameDurably(from, to);
+}
+
+absl::Status WriteFolderAtomically(
+    const fs::path& to,
+    absl::FunctionRef<absl::Status(const fs::path& draft)> fill) {
+  std::error_code ignored;
+  if (Exists(to) &&
+      !(fs::is_directory(to, ignored) && fs::is_empty(to, ignored))) {
+    return absl::AlreadyExistsError(to.string() +
+                                    " exists and is not an empty folder; "
+                                    "remove it, or choose another --to");
+  }
+  const fs::path draft = absl::StrCat(to.string(), ".", getpid(), ".partial");
+  VLA_RETURN_IF_ERROR(MakeFolders(draft));
+  const absl::Cleanup remove_draft = [&] { RemoveAll(draft).IgnoreError(); };
+  VLA_RETURN_IF_ERROR(fill(draft));
+  return PublishFolder(draft, to);
 }
 
 bool Exists(const fs::path& path) {

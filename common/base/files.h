@@ -12,6 +12,7 @@
 #include <string_view>
 
 #include "absl/crc/crc32c.h"
+#include "absl/functional/function_ref.h"
 #include "common/base/descriptor.h"
 #include "common/base/status.h"
 
@@ -83,6 +84,12 @@ absl::Status RemoveAll(const fs::path& path);
 
 // Durably renames a folder whose files are synced. `to` is missing or empty.
 absl::Status PublishFolder(const fs::path& from, const fs::path& to);
+
+// Has `fill` write into a new folder, which then becomes `to`, durably. Refuses
+// a `to` that is neither missing nor empty. A failure leaves nothing.
+absl::Status WriteFolderAtomically(
+    const fs::path& to,
+    absl::FunctionRef<absl::Status(const fs::path& draft)> fill);
 
 // Whether `path` names something, without throwing.
 bool Exists(const fs::path& path);

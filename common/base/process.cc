@@ -2,12 +2,14 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
 #include <cstring>
+#include <fstream>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/numbers.h"
@@ -116,6 +118,26 @@ std::optional<ExitStatus> PollForExit(pid_t pid) {
   int status = 0;
   if (waitpid(pid, &status, WNOHANG) != pid) return std::nullopt;
   return ExitStatus(status);
+}
+
+void SignalSession(pid_t leader, int signal) {
+  // A whole group is signalled at once, so none of it can fork and slip away.
+  if (getpgrp() != leader) kill(-leader, signal);
+  for (const auto& entry : fs::directory_iterator("/proc")) {
+    pid_t pid = 0;
+    if (absl::SimpleAtoi(entry.path().filename().native(), &pid) &&
+        pid != getpid() && getsid(pid) == leader) {
+      kill(pid, signal);
+    }
+  }
+}
+
+void LowerPriority(pid_t leader) {
+  // About a tenth of a busy core. The lowest priority would all but starve.
+  constexpr int kNiceness = 10;
+  setpriority(PRIO_PGRP, leader, kNiceness);
+  // Where the kernel groups by session, niceness alone counts only within one.
+  std::ofstream(absl::StrCat("/proc/", leader, "/autogroup")) << kNiceness;
 }
 
 bool IsDying(pid_t pid) {

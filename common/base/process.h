@@ -51,6 +51,13 @@ class ExitStatus {
 ExitStatus WaitForExit(pid_t pid);
 std::optional<ExitStatus> PollForExit(pid_t pid);
 
+// Sends `signal` to every process in the session that `leader` began, but for
+// the caller.
+void SignalSession(pid_t leader, int signal);
+
+// Makes a detached child, its threads and its children yield to other work.
+void LowerPriority(pid_t leader);
+
 // Whether any process, a child or not, has a SIGKILL pending or is on its way
 // out. Until that is over, it still holds its locks and ports.
 bool IsDying(pid_t pid);

@@ -39,6 +39,10 @@ std::string Counted(int64_t count, std::string_view noun) {
   return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
 }
 
+std::string FormatNumber(double number) {
+  return absl::StrFormat("%.4g", number);
+}
+
 std::string FormatBytes(int64_t bytes) {
   const auto size = static_cast<double>(bytes);
   if (size >= 1e9) return absl::StrFormat("%.1f GB", size / 1e9);

@@ -18,6 +18,9 @@ std::string Quoted(std::string_view text);
 // "1 rank", "2 ranks".
 std::string Counted(int64_t count, std::string_view noun);
 
+// Four significant digits.
+std::string FormatNumber(double number);
+
 // "12 kB", "143 MB", "1.5 GB".
 std::string FormatBytes(int64_t bytes);
 

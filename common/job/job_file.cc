@@ -36,7 +36,8 @@ class JobReader {
  public:
   explicit JobReader(const fs::path& path) : file_(path.string()) {
     job_.set_name(Printable(path.stem().string()));
-    base_ = AbsolutePath(path.parent_path().string(), fs::current_path());
+    base_ = folder_ =
+        AbsolutePath(path.parent_path().string(), fs::current_path());
   }
 
   void ReadDocument(std::string text) {
@@ -91,6 +92,12 @@ class JobReader {
   }
 
   absl::StatusOr<v1::Job> Finish() && {
+    for (int i = 0; i < job_.evaluation().suites_size(); ++i) {
+      v1::Suite& suite = *job_.mutable_evaluation()->mutable_suites(i);
+      if (suite.has_command() && !suite.command().has_working_dir()) {
+        suite.mutable_command()->set_working_dir(folder_.string());
+      }
+    }
     if (problems_.empty()) {
       for (const Problem& problem : CheckJob(job_)) {
         Report(OriginOf(problem.key), problem.key, problem.text);
@@ -274,6 +281,8 @@ class JobReader {
   std::string file_;
   // The override being applied; empty while the file is read.
   std::string override_;
+  fs::path folder_;
+  // Where relative paths start.
   fs::path base_;
   v1::Job job_;
   std::map<std::string, std::string> origins_;

@@ -12,7 +12,7 @@ namespace vla {
 
 // Reads the file, applies each KEY=VALUE of `overrides`, and checks the result.
 // Relative paths start at the file's folder, or in an override at the current
-// one. Defaults, but for the name, are left unset.
+// one. Defaults are left unset, but for those that come from the file's path.
 //
 // An error has a printable line for each problem: "FILE:LINE: KEY: remedy".
 absl::StatusOr<v1::Job> ReadJobFile(

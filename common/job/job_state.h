@@ -20,6 +20,16 @@ inline bool HasEnded(v1::JobState state) {
          state == v1::JOB_STATE_CANCELLED;
 }
 
+inline std::string StateName(v1::Evaluation::State state) {
+  return absl::AsciiStrToLower(
+      absl::StripPrefix(v1::Evaluation::State_Name(state), "STATE_"));
+}
+
+inline bool HasEnded(v1::Evaluation::State state) {
+  return state != v1::Evaluation::STATE_QUEUED &&
+         state != v1::Evaluation::STATE_RUNNING;
+}
+
 }  // namespace vla
 
 #endif  // VLA_COMMON_JOB_JOB_STATE_H_

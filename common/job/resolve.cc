@@ -6,12 +6,14 @@
 #include <utility>
 
 #include "absl/log/absl_check.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "common/base/text.h"
 #include "common/job/scalar.h"
+#include "common/job/suites.h"
 #include "utf8_validity.h"
 
 namespace vla {
@@ -19,6 +21,7 @@ namespace {
 
 constexpr size_t kMaxTextBytes = 4096;
 constexpr size_t kMaxNameBytes = 200;
+constexpr size_t kMaxIdentifierBytes = 64;
 // A job goes to its ranks in one datagram.
 constexpr size_t kMaxJobBytes = 64 << 10;
 
@@ -43,7 +46,7 @@ void FillDefaults(Message& message) {
         FillDefaults(*reflection.MutableRepeatedMessage(&message, field, i));
       }
     } else if (field->message_type()) {
-      if (size > 0 || !choice) {
+      if (size > 0 || (!choice && !RuleOf(*field).absent_by_default())) {
         FillDefaults(*reflection.MutableMessage(&message, field));
       }
     } else if (size == 0 && !(choice && reflection.HasOneof(message, choice))) {
@@ -56,7 +59,7 @@ void FillDefaults(Message& message) {
   }
 }
 
-// Each of these returns what is wrong, or nothing.
+// Each Check returns what is wrong, or nothing.
 
 std::string CheckBounds(double value, const v1::Rule& rule) {
   const auto must_be = [&](std::string_view relation, double bound) {
@@ -79,6 +82,13 @@ std::string CheckBounds(double value, const v1::Rule& rule) {
   return "";
 }
 
+bool IsIdentifier(std::string_view text) {
+  return text.size() <= kMaxIdentifierBytes &&
+         std::ranges::all_of(text, [](char c) {
+           return absl::ascii_isalnum(c) || c == '-' || c == '_';
+         });
+}
+
 std::string CheckText(const std::string& text, const v1::Rule& rule) {
   if (text.empty()) return "must not be empty";
   if (text.size() > kMaxTextBytes) {
@@ -88,6 +98,10 @@ std::string CheckText(const std::string& text, const v1::Rule& rule) {
     return "is not plain UTF-8 text; save the file as UTF-8";
   }
   if (rule.path() && !text.starts_with('/')) return "must be an absolute path";
+  if (rule.identifier() && !IsIdentifier(text)) {
+    return absl::StrCat("must have only letters, digits, - and _, and at most ",
+                        kMaxIdentifierBytes, " of them");
+  }
   return "";
 }
 
@@ -225,6 +239,7 @@ void CheckAcrossSections(const v1::Job& job, std::vector<Problem>& problems) {
 }  // namespace
 
 v1::Job WithDefaults(v1::Job job) {
+  CompleteSuites(job);
   FillDefaults(job);
   if (!job.has_name()) job.set_name("job");
   v1::TrainSettings& train = *job.mutable_train();
@@ -248,7 +263,9 @@ std::vector<Problem> CheckJob(const v1::Job& job) {
   const v1::Job resolved = WithDefaults(job);
   std::vector<Problem> problems;
   CheckSection(resolved, "", problems);
-  if (problems.empty()) CheckAcrossSections(resolved, problems);
+  if (!problems.empty()) return problems;
+  CheckAcrossSections(resolved, problems);
+  CheckSuites(resolved, problems);
   return problems;
 }
 

@@ -1,3 +1,4 @@
 vla_library(vla_core
-  SOURCES coordinator.cc job_machine.cc placement.cc
+  SOURCES checkpoint_shelf.cc coordinator.cc evaluation_queue.cc job_machine.cc placement.cc
+          ranking.cc
   LINKS vla_base vla_job vla_messages)

@@ -40,15 +40,17 @@ Coordinator::Coordinator(Snapshot snapshot, int64_t now_ms) {
     workers_[name] = {std::move(record), now_ms + kWorkerTimeoutMs};
   }
   for (v1::JobRecord& record : snapshot.jobs) {
-    auto& checkpoints = snapshot.checkpoints[record.status().id()];
-    Index(AddJob(std::move(record), std::move(checkpoints)));
+    const std::string id = record.status().id();
+    Index(AddJob(std::move(record), std::move(snapshot.checkpoints[id]),
+                 snapshot.evaluations[id]));
   }
 }
 
-JobMachine& Coordinator::AddJob(v1::JobRecord record,
-                                std::vector<v1::Checkpoint> checkpoints) {
-  JobMachine& job =
-      jobs_.emplace_back(std::move(record), std::move(checkpoints), journal_);
+JobMachine& Coordinator::AddJob(
+    v1::JobRecord record, std::vector<v1::Checkpoint> checkpoints,
+    const std::vector<v1::EvaluationRecord>& evaluations) {
+  JobMachine& job = jobs_.emplace_back(
+      std::move(record), std::move(checkpoints), evaluations, journal_);
   jobs_by_id_[job.id()] = &job;
   jobs_by_key_[job.record().submission_key()] = &job;
   return job;
@@ -62,6 +64,11 @@ void Coordinator::Index(JobMachine& job) {
     queue_[place] = &job;
   } else {
     queue_.erase(place);
+  }
+  if (job.evaluations().active().empty()) {
+    evaluating_.erase(place);
+  } else {
+    evaluating_[place] = &job;
   }
 
   std::set<std::string>& workers = workers_of_job_[job.id()];
@@ -92,8 +99,19 @@ void Coordinator::Tick(int64_t now_ms) {
 }
 
 Effects Coordinator::TakeEffects() {
-  for (const std::string& id : journal_.changed_jobs) Index(*jobs_by_id_[id]);
-  if (journal_.reschedule) Schedule();
+  const auto settle = [&] {
+    for (const std::string& id : journal_.changed_jobs) {
+      JobMachine& job = *jobs_by_id_[id];
+      job.Settle(workers_.contains(job.record().storage_worker()));
+      Index(job);
+    }
+  };
+  settle();
+  if (journal_.reschedule) {
+    ScheduleJobs();
+    settle();
+    ScheduleEvaluations();
+  }
   journal_.reschedule = false;
 
   Effects effects;
@@ -113,7 +131,7 @@ Effects Coordinator::TakeEffects() {
   return effects;
 }
 
-void Coordinator::Schedule() {
+void Coordinator::ScheduleJobs() {
   std::vector<WorkerRoom> rooms = Rooms();
   bool blocked = false;
   for (auto next = queue_.begin(); next != queue_.end();) {
@@ -141,10 +159,62 @@ void Coordinator::Schedule() {
       blocked = true;
     } else {
       job.Start(placement);
+      for (const v1::Gang::Member& member : placement.members) {
+        for (const auto& [place, other] : evaluating_)
+          other->evaluations().Yield(member.worker(), member.slot());
+      }
       Index(job);
       rooms = Rooms();
     }
   }
+}
+
+std::vector<EvaluationHost> Coordinator::EvaluationHosts() const {
+  using Slot = EvaluationHost::Slot;
+  std::vector<EvaluationHost> hosts;
+  for (const auto& [name, worker] : workers_) {
+    if (!worker.TakesWork()) continue;
+    EvaluationHost& host = hosts.emplace_back(&worker.record.identity());
+    for (const std::string& id : SlotJobs(worker)) {
+      Slot& slot = host.slots.emplace_back(Slot::kFree);
+      if (!id.empty())
+        slot = jobs_by_id_.at(id)->HasStepped() ? Slot::kBusy : Slot::kStarting;
+    }
+    for (const v1::EvaluationRecord* running : EvaluationsOn(name)) {
+      if (running->evaluation().shared()) {
+        ++host.guests;
+      } else if (host.slots[running->slot()] == Slot::kFree) {
+        host.slots[running->slot()] = Slot::kBusy;
+      }
+    }
+  }
+  return hosts;
+}
+
+void Coordinator::ScheduleEvaluations() {
+  if (evaluating_.empty()) return;
+  std::vector<EvaluationHost> hosts = EvaluationHosts();
+  for (const auto& [place, job] : evaluating_) {
+    for (const v1::EvaluationRecord* ready : job->evaluations().Ready()) {
+      const std::optional<Seat> seat =
+          PlaceEvaluation(job->record(), *ready, hosts);
+      if (!seat) continue;
+      job->evaluations().Start(ready->evaluation().id(), *seat);
+      Index(*job);
+      hosts = EvaluationHosts();
+    }
+  }
+}
+
+std::vector<const v1::EvaluationRecord*> Coordinator::EvaluationsOn(
+    const std::string& worker) const {
+  std::vector<const v1::EvaluationRecord*> records;
+  for (const JobMachine* job : JobsOn(worker)) {
+    for (const v1::EvaluationRecord* record : job->evaluations().Running()) {
+      if (record->evaluation().worker() == worker) records.push_back(record);
+    }
+  }
+  return records;
 }
 
 std::vector<JobMachine*> Coordinator::JobsOn(const std::string& worker) const {
@@ -172,10 +242,15 @@ std::vector<WorkerRoom> Coordinator::Rooms() const {
   std::vector<WorkerRoom> rooms;
   for (const auto& [name, worker] : workers_) {
     WorkerRoom& room = rooms.emplace_back(&worker.record.identity());
-    if (worker.lost_at_ms || worker.record.leaving()) continue;
+    if (!worker.TakesWork()) continue;
     const std::vector<std::string> ids = SlotJobs(worker);
     for (int slot = 0; slot < std::ssize(ids); ++slot) {
       if (ids[slot].empty()) room.free_slots.push_back(slot);
+    }
+    // Evaluations make way for jobs, but need not while other slots are free.
+    for (const v1::EvaluationRecord* running : EvaluationsOn(name)) {
+      std::ranges::stable_partition(
+          room.free_slots, [&](int slot) { return slot != running->slot(); });
     }
   }
   return rooms;
@@ -211,7 +286,7 @@ absl::StatusOr<std::string> Coordinator::Submit(
       (std::filesystem::path(job.output_dir()) / new_id).string());
   status.set_submitted_ms(journal_.now_ms);
   const std::string message = "submitted " + job.name();
-  AddJob(std::move(record), {}).Announce("submitted", message);
+  AddJob(std::move(record), {}, {}).Announce("submitted", message);
   journal_.reschedule = true;
   return new_id;
 }

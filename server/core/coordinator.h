@@ -67,20 +67,27 @@ class Coordinator {
 
  private:
   struct Worker {
+    bool TakesWork() const { return !lost_at_ms && !record.leaving(); }
+
     v1::WorkerRecord record;
     // Set while it is disconnected.
     std::optional<int64_t> lost_at_ms;
   };
 
   JobMachine& AddJob(v1::JobRecord record,
-                     std::vector<v1::Checkpoint> checkpoints);
+                     std::vector<v1::Checkpoint> checkpoints,
+                     const std::vector<v1::EvaluationRecord>& evaluations);
   // Brings the queue and the links between jobs and workers up to date.
   void Index(JobMachine& job);
   std::vector<JobMachine*> JobsOn(const std::string& worker) const;
+  std::vector<const v1::EvaluationRecord*> EvaluationsOn(
+      const std::string& worker) const;
   std::vector<std::string> SlotJobs(const Worker& worker) const;
   std::vector<WorkerRoom> Rooms() const;
   void RemoveWorker(const std::string& name);
-  void Schedule();
+  void ScheduleJobs();
+  std::vector<EvaluationHost> EvaluationHosts() const;
+  void ScheduleEvaluations();
 
   Journal journal_;
 
@@ -88,7 +95,10 @@ class Coordinator {
   absl::flat_hash_map<std::string, JobMachine*> jobs_by_id_;
   absl::flat_hash_map<std::string, JobMachine*> jobs_by_key_;
   // By descending priority, then by submission.
-  std::map<std::pair<int64_t, int64_t>, JobMachine*> queue_;
+  using JobOrder = std::map<std::pair<int64_t, int64_t>, JobMachine*>;
+  // Those with evaluations that have not ended.
+  JobOrder evaluating_;
+  JobOrder queue_;
   // When the job at its head may start.
   std::optional<int64_t> schedule_at_ms_;
 

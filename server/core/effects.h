@@ -46,10 +46,10 @@ struct RemoveCheckpoint {
   int64_t step;
 };
 
-// The store numbers events and log lines.
-using Change =
-    std::variant<BeginAttempt, EndAttempt, AddStep, CloseEpoch, Rewind,
-                 AddCheckpoint, RemoveCheckpoint, v1::Event, v1::LogLine>;
+// The store numbers events and log lines. An evaluation replaces its old row.
+using Change = std::variant<BeginAttempt, EndAttempt, AddStep, CloseEpoch,
+                            Rewind, AddCheckpoint, RemoveCheckpoint, v1::Event,
+                            v1::LogLine, v1::EvaluationRecord>;
 
 }  // namespace row
 
@@ -77,6 +77,9 @@ struct Snapshot {
   std::vector<v1::JobRecord> jobs;
   // By job id, oldest first.
   std::map<std::string, std::vector<v1::Checkpoint>> checkpoints;
+  // By job id: those that have not ended, and each suite's result of the
+  // highest step.
+  std::map<std::string, std::vector<v1::EvaluationRecord>> evaluations;
   std::vector<v1::WorkerRecord> workers;
 };
 

@@ -33,31 +33,24 @@ std::string Origin(int64_t checkpoint_step) {
 
 JobMachine::JobMachine(v1::JobRecord record,
                        std::vector<v1::Checkpoint> checkpoints,
+                       const std::vector<v1::EvaluationRecord>& evaluations,
                        Journal& journal)
-    : record_(std::move(record)),
-      checkpoints_(std::move(checkpoints)),
-      journal_(journal) {}
+    : ledger_(std::move(record), journal),
+      shelf_(std::move(checkpoints), ledger_),
+      evaluations_(evaluations, shelf_, ledger_) {}
 
-v1::JobRecord& JobMachine::Edit() {
-  journal_.changed_jobs.insert(id());
-  return record_;
-}
-
-void JobMachine::Record(row::Change change) {
-  journal_.history.push_back({id(), std::move(change)});
-}
-
-void JobMachine::Announce(std::string_view kind, std::string_view message) {
-  v1::Event event;
-  event.set_time_ms(journal_.now_ms);
-  event.set_attempt(Edit().status().attempt());
-  event.set_kind(kind);
-  event.set_message(message);
-  Record(std::move(event));
+v1::JobStatus JobMachine::FullStatus() const {
+  v1::JobStatus full = status();
+  for (const auto& [suite, evaluation] : evaluations_.newest())
+    *full.add_evaluations() = evaluation;
+  for (const v1::EvaluationRecord* record : evaluations_.Running())
+    *full.add_evaluations() = record->evaluation();
+  return full;
 }
 
 bool JobMachine::WantsSlots() const {
-  return !HasEnded(status().state()) && !record_.has_gang();
+  return !HasEnded(status().state()) && !record().has_gang() &&
+         !record().training_over();
 }
 
 bool JobMachine::RunsOn(const std::string& worker) const {
@@ -74,22 +67,25 @@ bool JobMachine::ReachedLastStep() const {
 std::set<std::string> JobMachine::Workers() const {
   std::set<std::string> workers;
   for (const Member& member : gang().members()) workers.insert(member.worker());
-  if (!record_.paths_to_delete().empty()) {
-    workers.insert(record_.storage_worker());
+  if (!record().paths_to_delete().empty()) {
+    workers.insert(record().storage_worker());
   }
+  for (const v1::EvaluationRecord* running : evaluations_.Running())
+    workers.insert(running->evaluation().worker());
   workers.erase("");
   return workers;
 }
 
 void JobMachine::AddOrders(const std::string& worker,
                            v1::WorkerOrders& orders) const {
-  if (worker == record_.storage_worker()) {
-    for (const std::string& path : record_.paths_to_delete()) {
+  if (worker == record().storage_worker()) {
+    for (const std::string& path : record().paths_to_delete()) {
       v1::WorkerOrders::Deletion& deletion = *orders.add_deletions();
       deletion.set_job_id(id());
       deletion.set_path(path);
     }
   }
+  evaluations_.AddOrders(worker, orders);
   if (!RunsOn(worker)) return;
   v1::Assignment& assignment = *orders.add_assignments();
   assignment.set_job_id(id());
@@ -106,13 +102,14 @@ void JobMachine::AddOrders(const std::string& worker,
   *assignment.mutable_resume_from() = gang().resume_from();
   assignment.set_rendezvous(gang().rendezvous());
   assignment.set_goal(gang().goal());
+  assignment.set_save_wanted(evaluations_.SaveWanted());
 }
 
 void JobMachine::Start(const Placement& placement) {
-  v1::JobStatus& status = EditStatus();
+  v1::JobStatus& status = ledger_.EditStatus();
   status.set_attempt(status.attempt() + 1);
   status.clear_waiting_for();
-  if (status.started_ms() == 0) status.set_started_ms(journal_.now_ms);
+  if (status.started_ms() == 0) status.set_started_ms(ledger_.now_ms());
   // Rounding depends on both, so every later attempt keeps them.
   v1::Resources& resources = *status.mutable_job()->mutable_resources();
   resources.set_device(placement.device);
@@ -122,44 +119,51 @@ void JobMachine::Start(const Placement& placement) {
   gang.mutable_members()->Add(placement.members.begin(),
                               placement.members.end());
   for (const v1::Checkpoint& checkpoint :
-       checkpoints_ | std::views::reverse |
+       shelf_.all() | std::views::reverse |
            std::views::take(kResumeCandidates)) {
     *gang.add_resume_from() = checkpoint;
   }
-  record_.set_storage_worker(gang.members(0).worker());
+  ledger_.Edit().set_storage_worker(gang.members(0).worker());
 
-  Record(row::BeginAttempt{status.attempt(), gang.members_size(),
-                           journal_.now_ms});
+  ledger_.Record(row::BeginAttempt{status.attempt(), gang.members_size(),
+                                   ledger_.now_ms()});
+  std::set<std::string> hosts;
+  for (const Member& member : gang.members()) hosts.insert(member.worker());
   if (!placement.explanation.empty()) Announce("notice", placement.explanation);
   Announce(
       "attempt_started",
       absl::StrCat("attempt ", status.attempt(), ": ",
                    Counted(gang.members_size(), "rank"), " on ",
-                   absl::StrJoin(Workers(), ", "), " (",
+                   absl::StrJoin(hosts, ", "), " (",
                    placement.device == v1::Resources::CUDA ? "cuda" : "cpu",
                    ", ", Counted(resources.threads(), "thread"), " each)"));
 }
 
 void JobMachine::Wait(const std::string& reason) {
-  if (status().waiting_for() != reason) EditStatus().set_waiting_for(reason);
+  if (status().waiting_for() != reason)
+    ledger_.EditStatus().set_waiting_for(reason);
 }
 
 void JobMachine::Fail(const std::string& error) {
-  EditStatus().set_error(error);
+  ledger_.EditStatus().set_error(error);
   Finish(v1::JOB_STATE_FAILED, error);
 }
 
 void JobMachine::Finish(v1::JobState state, std::string_view message) {
-  v1::JobStatus& status = EditStatus();
+  v1::JobStatus& status = ledger_.EditStatus();
   status.set_state(state);
-  status.set_ended_ms(journal_.now_ms);
+  status.set_ended_ms(ledger_.now_ms());
   status.clear_waiting_for();
   Announce(StateName(state), message);
-  journal_.reschedule = true;
+  ledger_.Reschedule();
 }
 
 void JobMachine::OnReport(const std::string& worker, int64_t time_ms,
                           const v1::RankReport& report) {
+  if (report.evaluation() != 0) {
+    evaluations_.OnReport(worker, time_ms, report);
+    return;
+  }
   const int rank = report.rank();
   if (report.attempt() != status().attempt() || rank < 0 ||
       rank >= gang().members_size() || gang().members(rank).exited() ||
@@ -173,15 +177,9 @@ void JobMachine::OnReport(const std::string& worker, int64_t time_ms,
     case v1::RankReport::kExit:
       OnExit(rank, report.exit());
       break;
-    case v1::RankReport::kLogLine: {
-      v1::LogLine line;
-      line.set_time_ms(time_ms);
-      line.set_attempt(report.attempt());
-      line.set_rank(rank);
-      line.set_text(report.log_line());
-      Record(std::move(line));
+    case v1::RankReport::kLogLine:
+      ledger_.RecordLog(time_ms, report);
       break;
-    }
     case v1::RankReport::kRendezvous:
       EditGang().set_rendezvous(report.rendezvous());
       break;
@@ -201,6 +199,7 @@ void JobMachine::OnReport(const std::string& worker, int64_t time_ms,
       Announce("warning", report.warning());
       break;
     case v1::RankReport::kFailure:
+    case v1::RankReport::kResult:
     case v1::RankReport::KIND_NOT_SET:
       break;
   }
@@ -211,18 +210,16 @@ void JobMachine::OnPid(int rank, int pid) {
   ListLiveRanks();
   if (status().state() == v1::JOB_STATE_QUEUED &&
       status().ranks_size() == gang().members_size()) {
-    EditStatus().set_state(v1::JOB_STATE_RUNNING);
+    ledger_.EditStatus().set_state(v1::JOB_STATE_RUNNING);
   }
 }
 
 void JobMachine::OnStart(const v1::TrainingStart& start) {
   EditGang().set_training(true);
   // The ranks passed over these as damaged.
-  while (!checkpoints_.empty() && checkpoints_.back().step() > start.step()) {
-    DropCheckpoint(checkpoints_.size() - 1);
-  }
-  Record(row::Rewind{start.step()});
-  v1::JobStatus& status = EditStatus();
+  shelf_.DropAfter(start.step());
+  ledger_.Record(row::Rewind{start.step()});
+  v1::JobStatus& status = ledger_.EditStatus();
   if (gang().goal() != v1::Assignment::GOAL_KILL) {
     status.set_state(v1::JOB_STATE_RUNNING);
   }
@@ -234,15 +231,17 @@ void JobMachine::OnStart(const v1::TrainingStart& start) {
   Announce("training", status.attempt() == 1
                            ? start.summary()
                            : "training from " + Origin(start.step()));
+  evaluations_.OnTrainingStart();
 }
 
 void JobMachine::OnStep(const v1::Step& step, int64_t time_ms) {
   if (!gang().training() || step.step() != status().step() + 1) return;
-  Record(row::AddStep{status().attempt(), time_ms, step});
+  ledger_.Record(row::AddStep{status().attempt(), time_ms, step});
   if (std::floor(step.epoch()) > std::floor(status().epoch())) {
-    Record(row::CloseEpoch{static_cast<int64_t>(step.epoch()), step.step()});
+    ledger_.Record(
+        row::CloseEpoch{static_cast<int64_t>(step.epoch()), step.step()});
   }
-  v1::JobStatus& status = EditStatus();
+  v1::JobStatus& status = ledger_.EditStatus();
   // An attempt's first step is slow, and says little about the rest.
   const auto seconds = step.values().find("step_seconds");
   if (status.has_last_step() && seconds != step.values().end()) {
@@ -251,21 +250,21 @@ void JobMachine::OnStep(const v1::Step& step, int64_t time_ms) {
         average == 0 ? seconds->second
                      : std::lerp(average, seconds->second, 0.05));
   }
+  // The ranks now hold their memory, so evaluations may share their GPUs.
+  if (!status.has_last_step()) ledger_.Reschedule();
   status.set_step(step.step());
   status.set_epoch(step.epoch());
   *status.mutable_last_step() = step;
 }
 
 void JobMachine::OnCheckpoint(const v1::Checkpoint& checkpoint) {
-  if (checkpoint.step() <= status().checkpoint_step()) return;
-  checkpoints_.push_back(checkpoint);
-  Record(row::AddCheckpoint{checkpoint});
-  EditStatus().set_checkpoint_step(checkpoint.step());
   EditGang().clear_unfinished_paths();
-  record_.set_restarts_without_progress(0);
-  Announce("checkpoint", absl::StrCat("saved step ", checkpoint.step(), " (",
-                                      FormatBytes(checkpoint.bytes()), ")"));
-  ApplyRetention();
+  if (!shelf_.all().empty() && checkpoint.step() <= shelf_.all().back().step())
+    return;
+  shelf_.Add(checkpoint);
+  // Step 0 is saved for evaluations, and is no progress.
+  if (checkpoint.step() > 0) ledger_.Edit().set_restarts_without_progress(0);
+  evaluations_.OnCheckpoint(checkpoint);
 }
 
 void JobMachine::OnExit(int rank, const v1::RankReport::Exit& exit) {
@@ -279,17 +278,17 @@ void JobMachine::OnExit(int rank, const v1::RankReport::Exit& exit) {
     if (Explains(failure)) {
       *gang.mutable_failure() = failure;
       Announce("rank_failed", failure.message());
-      KillGangAt(journal_.now_ms);
+      KillGangAt(ledger_.now_ms());
     } else if (!gang.has_failure()) {
       *gang.mutable_failure() = failure;
-      KillGangAt(journal_.now_ms + kBlameGraceMs);
+      KillGangAt(ledger_.now_ms() + kBlameGraceMs);
     }
   }
   SettleGang();
 }
 
 void JobMachine::OnDeleted(const v1::WorkerReport::Deleted& deleted) {
-  auto& paths = *Edit().mutable_paths_to_delete();
+  auto& paths = *ledger_.Edit().mutable_paths_to_delete();
   const auto found = std::ranges::find(paths, deleted.path());
   if (found == paths.end()) return;
   paths.erase(found);
@@ -300,6 +299,7 @@ void JobMachine::OnDeleted(const v1::WorkerReport::Deleted& deleted) {
 }
 
 void JobMachine::OnWorkerLeaving(const std::string& worker) {
+  evaluations_.OnWorkerLeaving(worker);
   if (!RunsOn(worker) || gang().goal() != v1::Assignment::GOAL_RUN) return;
   EditGang().set_displaced(true);
   Announce("stopping", absl::StrCat("worker ", worker, " is shutting down"));
@@ -307,12 +307,14 @@ void JobMachine::OnWorkerLeaving(const std::string& worker) {
 }
 
 void JobMachine::OnWorkerLost(const std::string& worker) {
-  if (!record_.has_gang()) return;
+  evaluations_.OnWorkerLost(worker);
+  // Even a job with no gang may be waiting for this worker's deletions.
+  if (!ledger_.Edit().has_gang()) return;
   if (RunsOn(worker)) {
     EditGang().set_displaced(true);
     Announce("worker_lost", absl::StrCat("worker ", worker,
                                          " is gone, and its ranks with it"));
-    KillGangAt(journal_.now_ms);
+    KillGangAt(ledger_.now_ms());
   }
   for (Member& member : *EditGang().mutable_members()) {
     if (member.worker() != worker) continue;
@@ -323,28 +325,29 @@ void JobMachine::OnWorkerLost(const std::string& worker) {
 }
 
 void JobMachine::OnTick() {
-  if (gang().kill_at_ms() != 0 && gang().kill_at_ms() <= journal_.now_ms) {
+  if (gang().kill_at_ms() != 0 && gang().kill_at_ms() <= ledger_.now_ms()) {
     if (!gang().has_failure() && status().checkpoint_step() < status().step()) {
       Announce("warning",
                absl::StrCat("the ranks did not save within ",
                             kStopGraceMs / 1000, " s, so the steps after ",
                             status().checkpoint_step(), " are lost"));
     }
-    KillGangAt(journal_.now_ms);
+    KillGangAt(ledger_.now_ms());
   }
 }
 
 absl::Status JobMachine::Cancel() {
-  if (record_.cancel_requested()) return absl::OkStatus();
+  if (record().cancel_requested()) return absl::OkStatus();
   if (HasEnded(status().state())) {
     return absl::FailedPreconditionError(absl::StrCat(
         "job ", id(), " has already ", StateName(status().state())));
   }
-  Edit().set_cancel_requested(true);
-  if (record_.has_gang()) {
+  ledger_.Edit().set_cancel_requested(true);
+  evaluations_.CancelScheduled("the job was cancelled");
+  if (record().has_gang()) {
     Announce("stopping", "asked to cancel");
     StopGang();
-  } else {
+  } else if (!record().training_over()) {
     Finish(v1::JOB_STATE_CANCELLED, "cancelled while waiting");
   }
   return absl::OkStatus();
@@ -353,13 +356,13 @@ absl::Status JobMachine::Cancel() {
 void JobMachine::StopGang() {
   if (gang().goal() != v1::Assignment::GOAL_RUN) return;
   EditGang().set_goal(v1::Assignment::GOAL_SAVE_AND_STOP);
-  KillGangAt(journal_.now_ms + (gang().training() ? kStopGraceMs : 0));
+  KillGangAt(ledger_.now_ms() + (gang().training() ? kStopGraceMs : 0));
 }
 
 void JobMachine::KillGangAt(int64_t time_ms) {
   v1::Gang& gang = EditGang();
   if (gang.goal() == v1::Assignment::GOAL_KILL) return;
-  if (time_ms <= journal_.now_ms) {
+  if (time_ms <= ledger_.now_ms()) {
     gang.set_goal(v1::Assignment::GOAL_KILL);
     gang.clear_kill_at_ms();
   } else if (gang.kill_at_ms() == 0 || time_ms < gang.kill_at_ms()) {
@@ -368,7 +371,7 @@ void JobMachine::KillGangAt(int64_t time_ms) {
 }
 
 void JobMachine::ListLiveRanks() {
-  v1::JobStatus& status = EditStatus();
+  v1::JobStatus& status = ledger_.EditStatus();
   status.clear_ranks();
   for (int rank = 0; rank < gang().members_size(); ++rank) {
     const Member& member = gang().members(rank);
@@ -381,34 +384,29 @@ void JobMachine::ListLiveRanks() {
 }
 
 void JobMachine::SettleGang() {
-  if (!record_.has_gang()) return;
+  if (!record().has_gang()) return;
   ListLiveRanks();
   if (!std::ranges::all_of(gang().members(), &Member::exited)) return;
 
   v1::Gang& gang = EditGang();
-  record_.mutable_paths_to_delete()->MergeFrom(gang.unfinished_paths());
+  ledger_.Edit().mutable_paths_to_delete()->MergeFrom(gang.unfinished_paths());
   gang.clear_unfinished_paths();
   // So that a job that has ended leaves just the checkpoints that it lists.
   const bool can_delete = !gang.members(0).worker().empty();
-  if (can_delete && !record_.paths_to_delete().empty()) return;
+  if (can_delete && !record().paths_to_delete().empty()) return;
 
   const v1::Gang ended = std::move(gang);
-  record_.clear_gang();
-  Record(row::EndAttempt{status().attempt(), Conclude(ended), journal_.now_ms});
-  journal_.reschedule = true;
+  ledger_.Edit().clear_gang();
+  ledger_.Record(
+      row::EndAttempt{status().attempt(), Conclude(ended), ledger_.now_ms()});
+  ledger_.Reschedule();
 }
 
 std::string JobMachine::Conclude(const v1::Gang& ended) {
-  if (ReachedLastStep()) {
-    Finish(v1::JOB_STATE_SUCCEEDED,
-           "finished " + Counted(status().total_steps(), "step"));
-    return "succeeded";
-  }
-  if (record_.cancel_requested()) {
-    Finish(v1::JOB_STATE_CANCELLED,
-           absl::StrCat("cancelled with ",
-                        Counted(status().checkpoint_step(), "step"), " saved"));
-    return "cancelled";
+  const bool complete = ReachedLastStep() || status().stopped_early();
+  if (complete || record().cancel_requested()) {
+    ledger_.Edit().set_training_over(true);
+    return complete ? "succeeded" : "cancelled";
   }
   if (ended.failure().kind() == v1::RankFailure::KIND_PERMANENT) {
     Fail(ended.failure().message());
@@ -421,64 +419,54 @@ std::string JobMachine::Conclude(const v1::Gang& ended) {
                                   ? ended.failure().message()
                                   : "the ranks ended before the last step";
     if (!Explains(ended.failure())) Announce("rank_failed", cause);
-    const int restarts = record_.restarts_without_progress();
+    const int restarts = record().restarts_without_progress();
     const int limit = status().job().max_restarts();
     if (restarts >= limit) {
       Fail(absl::StrCat("gave up after ", Counted(restarts, "restart"),
                         " with no new checkpoint (max_restarts): ", cause));
       return "failed";
     }
-    record_.set_restarts_without_progress(restarts + 1);
+    ledger_.Edit().set_restarts_without_progress(restarts + 1);
     // Ranks that cannot even start would use up every restart in an instant.
     if (!ended.training() && restarts > 0) {
-      record_.set_not_before_ms(journal_.now_ms +
-                                (int64_t{500} << std::min(restarts, 6)));
+      ledger_.Edit().set_not_before_ms(ledger_.now_ms() +
+                                       (int64_t{500} << std::min(restarts, 6)));
     }
     absl::StrAppend(&plan, " (restart ", restarts + 1, " of at most ", limit,
                     " without progress)");
   }
-  EditStatus().set_state(v1::JOB_STATE_RESTARTING);
+  ledger_.EditStatus().set_state(v1::JOB_STATE_RESTARTING);
   Announce("restarting", plan);
   return ended.displaced() ? "displaced" : "failed";
 }
 
-absl::StatusOr<v1::Checkpoint> JobMachine::Hold(int64_t step) {
-  if (checkpoints_.empty()) {
-    return absl::FailedPreconditionError(absl::StrCat(
-        "job ", id(), " has no checkpoint; it is ", StateName(status().state()),
-        " at step ", status().step()));
+void JobMachine::Settle(bool storage_worker_is_there) {
+  shelf_.ApplyRetention(evaluations_.StepsInUse());
+  if (status().stopped_early() && record().has_gang()) {
+    StopGang();
+  } else if (status().stopped_early()) {
+    ledger_.Edit().set_training_over(true);
   }
-  if (step == 0) step = checkpoints_.back().step();
-  const auto found =
-      std::ranges::find(checkpoints_, step, &v1::Checkpoint::step);
-  if (found == checkpoints_.end()) {
-    return absl::NotFoundError(absl::StrCat(
-        "job ", id(), " has no checkpoint of step ", step,
-        "; `vlactl checkpoints ", id(), "` lists those that it has"));
-  }
-  held_steps_.insert(step);
-  return *found;
-}
-
-void JobMachine::Release(int64_t step) {
-  held_steps_.extract(step);
-  ApplyRetention();
-}
-
-void JobMachine::ApplyRetention() {
-  const int64_t surplus =
-      std::ssize(checkpoints_) - status().job().checkpoint().keep();
-  for (int64_t index = surplus - 1; index >= 0; --index) {
-    if (!held_steps_.contains(checkpoints_[index].step())) {
-      DropCheckpoint(index);
+  if (record().training_over() && !HasEnded(status().state())) {
+    if (evaluations_.HasScheduled()) {
+      Wait("its last evaluations");
+    } else if (record().paths_to_delete().empty() || !storage_worker_is_there) {
+      FinishAfterTraining();
     }
   }
+  evaluations_.BindRequests();
 }
 
-void JobMachine::DropCheckpoint(size_t index) {
-  Record(row::RemoveCheckpoint{checkpoints_[index].step()});
-  Edit().add_paths_to_delete(checkpoints_[index].path());
-  checkpoints_.erase(checkpoints_.begin() + static_cast<ptrdiff_t>(index));
+void JobMachine::FinishAfterTraining() {
+  const std::string saved = Counted(status().checkpoint_step(), "step");
+  if (status().stopped_early()) {
+    Finish(v1::JOB_STATE_SUCCEEDED, "stopped early after " + saved);
+  } else if (ReachedLastStep()) {
+    Finish(v1::JOB_STATE_SUCCEEDED, "finished " + saved);
+  } else {
+    Finish(v1::JOB_STATE_CANCELLED,
+           absl::StrCat("cancelled with ", saved, " saved"));
+  }
 }
 
 }  // namespace vla

@@ -8,12 +8,14 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "server/core/journal.h"
+#include "server/core/checkpoint_shelf.h"
+#include "server/core/evaluation_queue.h"
+#include "server/core/job_ledger.h"
 #include "server/core/placement.h"
 
 namespace vla {
 
-// The life of one job: its attempts, its progress and its checkpoints.
+// The life of one job: its attempts and its progress.
 //
 //   queued ──▶ running ──▶ succeeded | failed | cancelled
 //                │  ▲
@@ -21,7 +23,8 @@ namespace vla {
 //             restarting
 //
 // A job has at most one gang, and ends or starts another only when every
-// process of that gang is known to be gone.
+// process of that gang is known to be gone. Unless it fails, it also waits for
+// the evaluations that it scheduled, with its slots given back.
 class JobMachine {
  public:
   // How long ranks get to save when asked to stop.
@@ -31,21 +34,34 @@ class JobMachine {
 
   // `journal` outlives the machine.
   JobMachine(v1::JobRecord record, std::vector<v1::Checkpoint> checkpoints,
+             const std::vector<v1::EvaluationRecord>& evaluations,
              Journal& journal);
+  JobMachine(const JobMachine&) = delete;
+  JobMachine& operator=(const JobMachine&) = delete;
 
-  const v1::JobRecord& record() const { return record_; }
-  const v1::JobStatus& status() const { return record_.status(); }
+  const v1::JobRecord& record() const { return ledger_.record(); }
+  const v1::JobStatus& status() const { return ledger_.status(); }
   const std::string& id() const { return status().id(); }
-  const std::vector<v1::Checkpoint>& checkpoints() const {
-    return checkpoints_;
-  }
+  // With `evaluations`, which are stored apart.
+  v1::JobStatus FullStatus() const;
+
+  const CheckpointShelf& shelf() const { return shelf_; }
+  CheckpointShelf& shelf() { return shelf_; }
+  const EvaluationQueue& evaluations() const { return evaluations_; }
+  EvaluationQueue& evaluations() { return evaluations_; }
 
   bool WantsSlots() const;
+  // In the current attempt.
+  bool HasStepped() const {
+    return gang().training() && status().has_last_step();
+  }
   // Those that have orders about this job.
   std::set<std::string> Workers() const;
   void AddOrders(const std::string& worker, v1::WorkerOrders& orders) const;
 
-  void Announce(std::string_view kind, std::string_view message);
+  void Announce(std::string_view kind, std::string_view message) {
+    ledger_.Announce(kind, message);
+  }
 
   // REQUIRES: WantsSlots().
   void Start(const Placement& placement);
@@ -62,18 +78,12 @@ class JobMachine {
 
   absl::Status Cancel();
 
-  // Keeps a checkpoint, with step 0 the newest, from deletion until released.
-  absl::StatusOr<v1::Checkpoint> Hold(int64_t step);
-  void Release(int64_t step);
+  // Draws the conclusions from all that has changed. Call it before storing.
+  void Settle(bool storage_worker_is_there);
 
  private:
-  // These mark the job as changed.
-  v1::JobRecord& Edit();
-  v1::JobStatus& EditStatus() { return *Edit().mutable_status(); }
-  v1::Gang& EditGang() { return *Edit().mutable_gang(); }
-  void Record(row::Change change);
-
-  const v1::Gang& gang() const { return record_.gang(); }
+  v1::Gang& EditGang() { return *ledger_.Edit().mutable_gang(); }
+  const v1::Gang& gang() const { return record().gang(); }
   bool RunsOn(const std::string& worker) const;
   bool ReachedLastStep() const;
 
@@ -89,16 +99,12 @@ class JobMachine {
   void SettleGang();
   // Decides what follows the attempt, and returns its outcome in a word.
   std::string Conclude(const v1::Gang& ended);
+  void FinishAfterTraining();
   void Finish(v1::JobState state, std::string_view message);
 
-  void ApplyRetention();
-  void DropCheckpoint(size_t index);
-
-  v1::JobRecord record_;
-  std::vector<v1::Checkpoint> checkpoints_;
-  // Not stored: a hold ends with the call that asked for it.
-  std::multiset<int64_t> held_steps_;
-  Journal& journal_;
+  JobLedger ledger_;
+  CheckpointShelf shelf_;
+  EvaluationQueue evaluations_;
 };
 
 }  // namespace vla

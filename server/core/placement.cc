@@ -11,7 +11,8 @@ namespace {
 
 using Verdict = Placement::Verdict;
 
-bool HasGpus(const WorkerRoom& room) {
+template <typename Room>
+bool HasGpus(const Room& room) {
   return !room.worker->slots(0).gpu_uuid().empty();
 }
 
@@ -32,7 +33,7 @@ Placement PlaceGang(const v1::Resources& wanted,
   }
   const bool cuda = wanted.device() == v1::Resources::CUDA ||
                     (wanted.device() == v1::Resources::AUTO &&
-                     std::ranges::any_of(cluster, HasGpus));
+                     std::ranges::any_of(cluster, HasGpus<WorkerRoom>));
   std::vector<const WorkerRoom*> rooms;
   int slots = 0;
   int free_slots = 0;
@@ -88,6 +89,46 @@ Placement PlaceGang(const v1::Resources& wanted,
     }
   }
   return placement;
+}
+
+std::optional<Seat> PlaceEvaluation(const v1::JobRecord& job,
+                                    const v1::EvaluationRecord& evaluation,
+                                    std::span<const EvaluationHost> hosts) {
+  using Slot = EvaluationHost::Slot;
+  const bool cuda =
+      job.status().job().resources().device() == v1::Resources::CUDA;
+  const bool retry = evaluation.failures() > 0;
+  const auto is_home = [&](const EvaluationHost& host) {
+    return host.worker->name() == job.storage_worker();
+  };
+  const bool home_is_there = std::ranges::any_of(hosts, is_home);
+  std::vector<const EvaluationHost*> ranked;
+  for (const EvaluationHost& host : hosts) ranked.push_back(&host);
+  std::ranges::stable_sort(ranked, {}, [&](const EvaluationHost* host) {
+    return std::pair(cuda != HasGpus(*host), !is_home(*host));
+  });
+
+  for (const EvaluationHost* host : ranked) {
+    const auto slot = std::ranges::find(host->slots, Slot::kFree);
+    if (slot == host->slots.end() ||
+        (retry && home_is_there && !is_home(*host)))
+      continue;
+    return Seat{host->worker->name(),
+                static_cast<int>(slot - host->slots.begin()),
+                cuda && HasGpus(*host), /*shared=*/false};
+  }
+  for (const EvaluationHost* host : ranked) {
+    const int slots = host->worker->slots_size();
+    if ((home_is_there && !is_home(*host)) ||
+        host->guests >= std::max(2, slots))
+      continue;
+    // Guests take turns among the slots, so that they spread over the GPUs.
+    const int slot = host->guests % slots;
+    const bool on_gpu = cuda && HasGpus(*host) && !retry;
+    if (on_gpu && host->slots[slot] == Slot::kStarting) continue;
+    return Seat{host->worker->name(), slot, on_gpu, /*shared=*/true};
+  }
+  return std::nullopt;
 }
 
 }  // namespace vla

@@ -1,8 +1,9 @@
-// Choosing the slots for a gang.
+// Choosing the slots for a gang, and for an evaluation.
 #ifndef VLA_SERVER_CORE_PLACEMENT_H_
 #define VLA_SERVER_CORE_PLACEMENT_H_
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -14,7 +15,7 @@ namespace vla {
 struct WorkerRoom {
   const v1::WorkerIdentity* worker;
   // Empty for a worker that is away or leaving.
-  std::vector<int> free_slots;
+  std::vector<int> free_slots = {};
 };
 
 struct Placement {
@@ -42,6 +43,33 @@ struct Placement {
 // of one worker runs a gang that is too large on the slots that it has.
 Placement PlaceGang(const v1::Resources& wanted,
                     std::span<const WorkerRoom> cluster);
+
+// A worker that takes work, as evaluations see it.
+struct EvaluationHost {
+  enum class Slot : uint8_t {
+    kFree,
+    // Its rank has yet to take all the memory that it needs.
+    kStarting,
+    kBusy,
+  };
+  const v1::WorkerIdentity* worker;
+  std::vector<Slot> slots = {};
+  // The evaluations here that share a slot.
+  int guests = 0;
+};
+
+struct Seat {
+  std::string worker;
+  int slot;
+  bool on_gpu;
+  bool shared;
+};
+
+// A free slot of any worker, or else a share of one on the job's own host.
+// One that has failed before goes home, and shares no GPU.
+std::optional<Seat> PlaceEvaluation(const v1::JobRecord& job,
+                                    const v1::EvaluationRecord& evaluation,
+                                    std::span<const EvaluationHost> hosts);
 
 }  // namespace vla
 

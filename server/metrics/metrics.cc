@@ -73,6 +73,45 @@ void AddJob(const v1::JobStatus& job, Gauges& gauges) {
   }
 }
 
+void AddEvaluations(const JobMachine& job, Gauges& gauges) {
+  const Labels id = {{"job_id", job.id()}};
+  const size_t running = job.evaluations().Running().size();
+  for (const auto& [state, count] : std::map<std::string, size_t>{
+           {"queued", job.evaluations().active().size() - running},
+           {"running", running}}) {
+    gauges.Add("vla_job_evaluations",
+               "A job's evaluations that have not ended.",
+               {id[0], {"state", state}}, count);
+  }
+  for (const auto& [suite, evaluation] : job.evaluations().newest()) {
+    gauges.Add("vla_evaluation_step",
+               "The highest step with a result of the suite.",
+               {id[0], {"suite", suite}}, evaluation.step());
+    const auto& values = evaluation.result().values();
+    for (const auto& [name, value] : std::map(values.begin(), values.end())) {
+      gauges.Add("vla_evaluation_value", "The suite's result at that step.",
+                 {id[0], {"suite", suite}, {"key", name}}, value);
+    }
+  }
+  if (!job.status().has_best()) return;
+  gauges.Add("vla_job_best_step", "The step of the best checkpoint.", id,
+             job.status().best().step());
+  gauges.Add("vla_job_best_value", "Its value of evaluation.best.metric.", id,
+             job.status().best().value());
+}
+
+// Whether the job has run, and ended or was evaluated not long ago.
+bool IsCurrent(const JobMachine& job, int64_t now_ms) {
+  const v1::JobStatus& status = job.status();
+  if (status.attempt() == 0) return false;
+  if (!HasEnded(status.state()) || !job.evaluations().active().empty())
+    return true;
+  int64_t last_ms = status.ended_ms();
+  for (const auto& [suite, evaluation] : job.evaluations().newest())
+    last_ms = std::max(last_ms, evaluation.ended_ms());
+  return now_ms - last_ms < kKeepEndedJobsMs;
+}
+
 }  // namespace
 
 std::string RenderMetrics(const Coordinator& core, int64_t now_ms) {
@@ -81,9 +120,9 @@ std::string RenderMetrics(const Coordinator& core, int64_t now_ms) {
   for (const JobMachine& machine : core.jobs()) {
     const v1::JobStatus& job = machine.status();
     ++jobs_in_state[job.state()];
-    if (job.attempt() > 0 && (!HasEnded(job.state()) ||
-                              now_ms - job.ended_ms() < kKeepEndedJobsMs)) {
+    if (IsCurrent(machine, now_ms)) {
       AddJob(job, gauges);
+      AddEvaluations(machine, gauges);
     }
   }
   for (int state = v1::JOB_STATE_QUEUED; state <= v1::JobState_MAX; ++state) {

@@ -31,7 +31,7 @@ absl::Status ClientService::ReadStatus(const std::string& job,
                                        v1::JobStatus& status) const {
   return driver_.Read([&](const Coordinator& core) -> absl::Status {
     VLA_ASSIGN_OR_RETURN(const JobMachine* found, core.FindJob(job));
-    status = found->status();
+    status = found->FullStatus();
     return absl::OkStatus();
   });
 }
@@ -41,7 +41,15 @@ grpc::Status ClientService::ReadPage(const v1::HistoryRequest& request,
                                      Page& page) {
   v1::JobStatus job;
   absl::Status status = ReadStatus(request.job(), job);
-  if (status.ok()) status = history_.Read(job.id(), request.after(), page);
+  // A checkpoint may have step 0.
+  const int64_t after = request.has_after() ? request.after() : -1;
+  if (status.ok()) status = history_.Read(job.id(), after, page);
+  if constexpr (std::is_same_v<Page, v1::ListCheckpointsResponse>) {
+    for (v1::Checkpoint& checkpoint : *page.mutable_checkpoints()) {
+      checkpoint.set_best(job.has_best() &&
+                          checkpoint.step() == job.best().step());
+    }
+  }
   return ToGrpc(status);
 }
 
@@ -79,7 +87,7 @@ grpc::Status ClientService::ListJobs(Context* /*context*/,
   driver_.Read([&](const Coordinator& core) {
     size_t bytes = 0;
     for (const JobMachine& job : core.jobs() | std::views::drop(offset)) {
-      bytes += (*response->add_jobs() = job.status()).ByteSizeLong();
+      bytes += (*response->add_jobs() = job.FullStatus()).ByteSizeLong();
       if (bytes > kJobPageBytes) break;
     }
   });
@@ -132,7 +140,7 @@ grpc::Status ClientService::CancelJob(Context* /*context*/,
                                       v1::JobStatus* response) {
   return ToGrpc(UpdateJob(request->job(), [&](JobMachine& job) {
     absl::Status status = job.Cancel();
-    *response = job.status();
+    *response = job.FullStatus();
     return status;
   }));
 }
@@ -167,6 +175,21 @@ grpc::Status ClientService::ListCheckpoints(
   return ReadPage(*request, *response);
 }
 
+grpc::Status ClientService::RequestEvaluation(
+    Context* /*context*/, const v1::EvaluationRequest* request,
+    v1::Evaluation* response) {
+  return ToGrpc(UpdateJob(request->job(), [&](JobMachine& job) -> absl::Status {
+    VLA_ASSIGN_OR_RETURN(*response, job.evaluations().Request(*request));
+    return absl::OkStatus();
+  }));
+}
+
+grpc::Status ClientService::ListEvaluations(
+    Context* /*context*/, const v1::HistoryRequest* request,
+    v1::ListEvaluationsResponse* response) {
+  return ReadPage(*request, *response);
+}
+
 grpc::Status ClientService::HoldCheckpoint(
     Context* context, const v1::HoldCheckpointRequest* request,
     grpc::ServerWriter<v1::Checkpoint>* writer) {
@@ -175,7 +198,9 @@ grpc::Status ClientService::HoldCheckpoint(
   const absl::Status held =
       UpdateJob(request->job(), [&](JobMachine& job) -> absl::Status {
         id = job.id();
-        VLA_ASSIGN_OR_RETURN(checkpoint, job.Hold(request->step()));
+        VLA_ASSIGN_OR_RETURN(checkpoint,
+                             job.shelf().Choose(request->checkpoint()));
+        job.shelf().Hold(checkpoint.step());
         return absl::OkStatus();
       });
   if (!held.ok()) return ToGrpc(held);
@@ -183,7 +208,7 @@ grpc::Status ClientService::HoldCheckpoint(
     while (!context->IsCancelled()) absl::SleepFor(kCancelCheckInterval);
   }
   return ToGrpc(UpdateJob(id, [&](JobMachine& job) {
-    job.Release(checkpoint.step());
+    job.shelf().Release(checkpoint.step());
     return absl::OkStatus();
   }));
 }

@@ -42,6 +42,12 @@ class ClientService final : public v1::Coordinator::Service {
   grpc::Status ListCheckpoints(Context* context,
                                const v1::HistoryRequest* request,
                                v1::ListCheckpointsResponse* response) override;
+  grpc::Status RequestEvaluation(Context* context,
+                                 const v1::EvaluationRequest* request,
+                                 v1::Evaluation* response) override;
+  grpc::Status ListEvaluations(Context* context,
+                               const v1::HistoryRequest* request,
+                               v1::ListEvaluationsResponse* response) override;
   grpc::Status HoldCheckpoint(
       Context* context, const v1::HoldCheckpointRequest* request,
       grpc::ServerWriter<v1::Checkpoint>* writer) override;

@@ -1,9 +1,9 @@
 #include "server/rpc/rpc_server.h"
 
-#include <string_view>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "common/base/secret.h"
 #include "common/net/channel.h"
 #include "common/net/home.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
@@ -14,15 +14,6 @@
 
 namespace vla {
 namespace {
-
-// Takes the same time wherever the first difference is.
-bool SameSecret(std::string_view offered, std::string_view secret) {
-  if (offered.size() != secret.size()) return false;
-  int difference = 0;
-  for (size_t i = 0; i < secret.size(); ++i)
-    difference |= offered[i] ^ secret[i];
-  return difference == 0;
-}
 
 // Stands before every service, so that a new one cannot forget to check.
 class TokenCheck final : public grpc::AuthMetadataProcessor {

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "nlohmann/json.hpp"
+#include "proto/state.pb.h"
 
 namespace vla {
 namespace {
@@ -10,6 +11,7 @@ namespace {
 // Pages stay under gRPC's usual limit of 4 MiB.
 constexpr int kNumbersPerPage = 2000;
 constexpr int kTextsPerPage = 200;
+constexpr int kResultsPerPage = 10;
 
 void ParseValues(std::string_view text, v1::Step& step) {
   const auto values = nlohmann::json::parse(text, nullptr, false);
@@ -90,15 +92,31 @@ absl::Status History::Read(const std::string& job_id, int64_t after,
 
 absl::Status History::Read(const std::string& job_id, int64_t after,
                            v1::ListLogsResponse& page) {
-  return ReadPage("time_ms, attempt, rank, text", "logs", "id", kTextsPerPage,
-                  job_id, after, [&](const Sqlite::Row& row) {
+  return ReadPage("time_ms, attempt, rank, text, evaluation", "logs", "id",
+                  kTextsPerPage, job_id, after, [&](const Sqlite::Row& row) {
                     v1::LogLine& line = *page.add_lines();
                     line.set_id(row.Integer(0));
                     line.set_time_ms(row.Integer(1));
                     line.set_attempt(static_cast<int>(row.Integer(2)));
                     line.set_rank(static_cast<int>(row.Integer(3)));
                     line.set_text(row.Bytes(4));
+                    line.set_evaluation(row.Integer(5));
                   });
+}
+
+absl::Status History::Read(const std::string& job_id, int64_t after,
+                           v1::ListEvaluationsResponse& page) {
+  bool whole = true;
+  VLA_RETURN_IF_ERROR(ReadPage("record", "evaluations", "id", kResultsPerPage,
+                               job_id, after, [&](const Sqlite::Row& row) {
+                                 v1::EvaluationRecord record;
+                                 whole &= record.ParseFromString(row.Bytes(1));
+                                 *page.add_evaluations() = record.evaluation();
+                               }));
+  return whole
+             ? absl::OkStatus()
+             : absl::DataLossError(
+                   "the database holds a damaged evaluation of job " + job_id);
 }
 
 }  // namespace vla

@@ -32,6 +32,8 @@ class History {
                     v1::ListEventsResponse& page);
   absl::Status Read(const std::string& job_id, int64_t after,
                     v1::ListLogsResponse& page);
+  absl::Status Read(const std::string& job_id, int64_t after,
+                    v1::ListEvaluationsResponse& page);
 
  private:
   absl::Status ReadPage(std::string_view columns, std::string_view table,

@@ -75,6 +75,19 @@ CREATE TABLE workers (
   name TEXT PRIMARY KEY,
   record BLOB NOT NULL  -- vla.v1.WorkerRecord
 );
+)sql",
+                                    R"sql(
+CREATE TABLE evaluations (
+  job_id TEXT NOT NULL REFERENCES jobs,
+  id INTEGER NOT NULL,
+  suite TEXT NOT NULL,
+  step INTEGER,  -- NULL until the job has saved the checkpoint
+  state TEXT NOT NULL,
+  values_json TEXT NOT NULL,
+  record BLOB NOT NULL,  -- vla.v1.EvaluationRecord, which the columns repeat
+  PRIMARY KEY (job_id, id)
+);
+ALTER TABLE logs ADD COLUMN evaluation INTEGER NOT NULL DEFAULT 0;
 )sql"};
 
 absl::StatusOr<int64_t> QueryNumber(Sqlite& database, std::string_view sql) {

@@ -10,6 +10,13 @@
 namespace vla {
 namespace {
 
+std::string ValuesJson(
+    const google::protobuf::Map<std::string, double>& values) {
+  nlohmann::json object = nlohmann::json::object();
+  for (const auto& [name, value] : values) object[name] = value;
+  return object.dump();
+}
+
 // Applies one change to a job's history.
 struct HistoryWriter {
   absl::Status operator()(const row::BeginAttempt& attempt) const {
@@ -28,12 +35,10 @@ struct HistoryWriter {
 
   absl::Status operator()(const row::AddStep& added) const {
     const v1::Step& step = added.step;
-    nlohmann::json values = nlohmann::json::object();
-    for (const auto& [name, value] : step.values()) values[name] = value;
     return database.Run(
         "INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
         {job, step.step(), added.attempt, added.time_ms, step.epoch(),
-         step.loss(), step.grad_norm(), step.lr(), values.dump()});
+         step.loss(), step.grad_norm(), step.lr(), ValuesJson(step.values())});
   }
 
   absl::Status operator()(const row::CloseEpoch& epoch) const {
@@ -72,9 +77,21 @@ struct HistoryWriter {
   }
 
   absl::Status operator()(const v1::LogLine& line) const {
+    return database.Run("INSERT INTO logs VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+                        {job, line.time_ms(), line.attempt(), line.rank(),
+                         line.text(), line.evaluation()});
+  }
+
+  absl::Status operator()(const v1::EvaluationRecord& record) const {
+    const v1::Evaluation& evaluation = record.evaluation();
     return database.Run(
-        "INSERT INTO logs VALUES (NULL, ?, ?, ?, ?, ?)",
-        {job, line.time_ms(), line.attempt(), line.rank(), line.text()});
+        "INSERT OR REPLACE INTO evaluations VALUES (?, ?, ?, nullif(?, -1), ?, "
+        "?, ?)",
+        {job, evaluation.id(), evaluation.suite(),
+         evaluation.has_step() ? evaluation.step() : -1,
+         StateName(evaluation.state()),
+         ValuesJson(evaluation.result().values()),
+         Sqlite::Blob{record.SerializeAsString()}});
   }
 
   Sqlite& database;
@@ -106,12 +123,12 @@ absl::Status Write(Sqlite& database, const Effects& effects) {
   return absl::OkStatus();
 }
 
-template <typename Record>
-absl::Status LoadRecords(Sqlite& database, std::string_view sql,
-                         std::vector<Record>& records) {
+// `add` gives the message that a row's first column is parsed into.
+template <typename Add>
+absl::Status LoadRecords(Sqlite& database, std::string_view sql, Add add) {
   bool whole = true;
   VLA_RETURN_IF_ERROR(database.Query(sql, {}, [&](const Sqlite::Row& row) {
-    whole &= records.emplace_back().ParseFromString(row.Bytes(0));
+    whole &= add(row)->ParseFromString(row.Bytes(0));
   }));
   if (whole) return absl::OkStatus();
   return absl::DataLossError(database.path().string() +
@@ -135,9 +152,21 @@ absl::StatusOr<Store> Store::Open(const fs::path& path) {
 absl::StatusOr<Snapshot> Store::Load() {
   Snapshot snapshot;
   VLA_RETURN_IF_ERROR(LoadRecords(
-      database_, "SELECT record FROM jobs ORDER BY sequence", snapshot.jobs));
-  VLA_RETURN_IF_ERROR(
-      LoadRecords(database_, "SELECT record FROM workers", snapshot.workers));
+      database_, "SELECT record FROM jobs ORDER BY sequence",
+      [&](const Sqlite::Row&) { return &snapshot.jobs.emplace_back(); }));
+  VLA_RETURN_IF_ERROR(LoadRecords(
+      database_, "SELECT record FROM workers",
+      [&](const Sqlite::Row&) { return &snapshot.workers.emplace_back(); }));
+  VLA_RETURN_IF_ERROR(LoadRecords(
+      database_,
+      "SELECT record, job_id FROM evaluations WHERE state IN ('queued', "
+      "'running') OR rowid IN ("
+      "  SELECT first_value(rowid) OVER (PARTITION BY job_id, suite ORDER BY "
+      "step DESC, id DESC) "
+      "  FROM evaluations WHERE state = 'succeeded')",
+      [&](const Sqlite::Row& row) {
+        return &snapshot.evaluations[std::string(row.Bytes(1))].emplace_back();
+      }));
   VLA_RETURN_IF_ERROR(database_.Query(
       "SELECT job_id, step, path, bytes FROM checkpoints ORDER BY job_id, step",
       {}, [&](const Sqlite::Row& row) {

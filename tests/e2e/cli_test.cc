@@ -80,7 +80,8 @@ TEST_F(CliTest, EveryCommandHasHelpAndIsDocumented) {
   const std::string help = Run({"--help"}).out;
   for (const char* command :
        {"up", "down", "submit", "wait", "watch", "jobs", "status", "events",
-        "logs", "metrics", "checkpoints", "workers", "cancel", "export"}) {
+        "logs", "metrics", "checkpoints", "workers", "cancel", "export", "eval",
+        "evals", "serve", "simulate", "demo"}) {
     EXPECT_THAT(help, HasSubstr(absl::StrCat("  ", command, " ")));
     EXPECT_THAT(Run({command, "--help"}).out, HasSubstr("--json"));
     EXPECT_THAT(Contents(SourcePath("docs/cli.md")),

@@ -165,7 +165,7 @@ TEST_P(ActReferenceTest, LossGradientsAndThreeUpdatesMatch) {
   for (int update = 0; update < 3; ++update) {
     // LeRobot took the batch whole, so this checks accumulation too.
     UpdateResult result = learner_->Await(learner_->Update(
-        {Samples(update, 0, 2), Samples(update, 2, 3)}, 1, false));
+        {Samples(update, 0, 2), Samples(update, 2, 3)}, 1, {}));
     if (update > 0) continue;
     result.values["loss"] = result.loss;
     result.values["grad_norm"] = result.grad_norm;

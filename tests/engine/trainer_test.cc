@@ -47,6 +47,19 @@ TEST_F(TrainerTest, ReportsEveryStep) {
   }
 }
 
+TEST_F(TrainerTest, SavingForEvaluationsChangesNoBit) {
+  const std::string dropout =
+      "model { act { dropout: 0.1 } } checkpoint { every_steps: 6 }";
+  const Recorder run = Train(
+      dropout +
+      "evaluation { suites { tabletop {} every_steps: 4 at_start: true } }");
+  EXPECT_THAT(
+      NamesIn(run.checkpoints[0].parent_path()),
+      ElementsAre(HasSubstr("00-"), HasSubstr("04-"), HasSubstr("06-")));
+  EXPECT_TRUE(
+      SameBits(run.checkpoints.back(), Train(dropout).checkpoints.back()));
+}
+
 TEST_F(TrainerTest, Learns) {
   const Recorder run = Train(
       "train { steps: 300 optimizer { lr: 1e-2 } } checkpoint { every_steps: "

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import subprocess
@@ -17,17 +18,47 @@ def real_data(name):
     return path
 
 
-@pytest.fixture
-def vlactl(tmp_path):
-    """Runs a command on a cluster of the test's own, and returns its JSON."""
-    environment = os.environ | {"VLA_HOME": str(tmp_path / "home"), "VLA_SERVER": ""}
+def run_example(vlactl, name, data, *settings):
+    """Trains a job of examples/ to its end, and returns its id."""
+    settings = [f"data.datasets.0.path={data}", *settings]
+    overrides = [part for setting in settings for part in ("--set", setting)]
+    job = vlactl("submit", ROOT / "examples" / name, *overrides)["id"]
+    vlactl("wait", job)
+    return job
 
-    def run(*arguments):
+
+class Vlactl:
+    """Runs a command on a cluster of the tests' own, and returns its JSON."""
+
+    def __init__(self, home):
+        self.environment = os.environ | {"VLA_HOME": str(home), "VLA_SERVER": "", "VLA_API_KEY": ""}
+
+    def start(self, *arguments):
         command = [BUILD / "bin/vlactl", *map(str, arguments), "--json"]
-        done = subprocess.run(command, env=environment, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return json.loads(done.stdout)
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(command, env=self.environment, text=True, **pipes)
 
+    def __call__(self, *arguments):
+        process = self.start(*arguments)
+        out, err = process.communicate()
+        assert process.returncode == 0, err
+        return json.loads(out)
+
+    @contextlib.contextmanager
+    def serve(self, *arguments):
+        with self.start("serve", "--port", "0", *arguments) as process:
+            try:
+                line = process.stdout.readline()
+                assert line, process.stderr.read()
+                yield json.loads(line)
+            finally:
+                process.terminate()
+        assert process.returncode == 0
+
+
+@pytest.fixture(scope="module")
+def vlactl(tmp_path_factory):
+    run = Vlactl(tmp_path_factory.mktemp("home"))
     run("up", "--port", "0", "--http-port", "0")
     yield run
     run("down")

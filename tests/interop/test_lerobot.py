@@ -7,12 +7,12 @@ import sys
 import numpy as np
 import pytest
 import torch
-from conftest import BUILD, ROOT, real_data
+from conftest import BUILD, ROOT, real_data, run_example
 from lerobot.async_inference.helpers import resize_robot_observation_image
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
 from lerobot.policies.act.modeling_act import ACTPolicy
-from lerobot.policies.factory import make_pre_post_processors
 from lerobot.policies.utils import prepare_observation_for_inference
+from lerobot_policy import load, relative_error
 from safetensors.torch import load_file
 
 CAMERA = "observation.images.cam_high"
@@ -20,11 +20,7 @@ CHUNK = 16
 
 
 def train(vlactl, data, *settings):
-    settings = [f"data.datasets.0.path={data}", "data.validation_fraction=0", *settings]
-    overrides = [part for setting in settings for part in ("--set", setting)]
-    job = vlactl("submit", ROOT / "examples/act-small.yaml", *overrides)["id"]
-    vlactl("wait", job)
-    return job
+    return run_example(vlactl, "act-small.yaml", data, "data.validation_fraction=0", *settings)
 
 
 def probe(vlactl, job, samples, folder):
@@ -38,23 +34,6 @@ def open_in_lerobot(data, monkeypatch, folder):
     monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", folder / "cache")
     offsets = {"action": [i / 30 for i in range(CHUNK)]}
     return LeRobotDataset("local/set", root=data, delta_timestamps=offsets)
-
-
-def load(folder):
-    policy = ACTPolicy.from_pretrained(folder, strict=True)
-    # As LeRobot's robot tools do it.
-    overrides = {
-        "device_processor": {"device": "cpu"},
-        "rename_observations_processor": {"rename_map": {}},
-    }
-    processors = make_pre_post_processors(
-        policy.config, pretrained_path=str(folder), preprocessor_overrides=overrides
-    )
-    return policy, *processors
-
-
-def relative_error(actual, expected):
-    return ((actual - expected).norm() / expected.norm()).item()
 
 
 @pytest.mark.parametrize(

@@ -87,9 +87,13 @@ void Harness::Steps(const std::string& id, int64_t up_to) {
   }
 }
 
-void Harness::Save(const std::string& id, int64_t step) {
-  Rank(id, 0,
-       absl::StrCat("checkpoint { step: ", step, " path: 'at", step, "' }"));
+void Harness::Save(const std::string& id, int64_t step,
+                   const std::vector<std::string>& due_suites) {
+  std::string report =
+      absl::StrCat("checkpoint { step: ", step, " path: 'at", step, "'");
+  for (const std::string& suite : due_suites)
+    report += " due_suites: '" + suite + "'";
+  Rank(id, 0, report + "}");
 }
 
 void Harness::ExitAll(const std::string& id) {
@@ -122,7 +126,7 @@ std::string Harness::State(const std::string& id) {
 
 std::vector<int64_t> Harness::Checkpoints(const std::string& id) {
   std::vector<int64_t> steps;
-  for (const v1::Checkpoint& checkpoint : Job(id).checkpoints()) {
+  for (const v1::Checkpoint& checkpoint : Job(id).shelf().all()) {
     steps.push_back(checkpoint.step());
   }
   return steps;

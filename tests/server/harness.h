@@ -42,7 +42,8 @@ class Harness {
   void Rank(const std::string& id, int rank, const std::string& report);
   void StartTraining(const std::string& id, int64_t from_step);
   void Steps(const std::string& id, int64_t up_to);
-  void Save(const std::string& id, int64_t step);
+  void Save(const std::string& id, int64_t step,
+            const std::vector<std::string>& due_suites = {});
   void ExitAll(const std::string& id);
   // Returns the paths.
   std::vector<std::string> ConfirmDeletions(const std::string& worker);

@@ -126,11 +126,11 @@ TEST_F(LifecycleTest, IgnoresAReportThatItHasStored) {
 }
 
 TEST_F(LifecycleTest, KeepsTheNewestCheckpointsAndThoseInUse) {
-  EXPECT_EQ(Must(Job("j").Hold(0)).step(), 4);
+  Job("j").shelf().Hold(4);
   for (const int step : {8, 12, 16}) Save("j", step);
   EXPECT_THAT(Checkpoints("j"), ElementsAre(4, 12, 16));
   EXPECT_THAT(ConfirmDeletions("w"), ElementsAre("at8"));
-  Job("j").Release(4);
+  Job("j").shelf().Release(4);
   Commit();
   Restart();
   Connect("w");

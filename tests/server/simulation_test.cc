@@ -25,7 +25,8 @@ struct FakeWorker {
   bool connected = false;
   int64_t sequence = 0;
   std::deque<v1::WorkerReport> outbox;
-  std::map<std::pair<std::string, int>, Gang> gangs;
+  // By job, evaluation and attempt.
+  std::map<std::tuple<std::string, int64_t, int>, Gang> gangs;
 };
 
 class Simulation {
@@ -48,9 +49,17 @@ class Simulation {
     ASSERT_TRUE(AllEnded());
     ASSERT_EQ(core_->jobs().size(), submitted_);
     for (const JobMachine& job : core_->jobs()) {
-      if (job.status().state() == v1::JOB_STATE_SUCCEEDED) {
-        ASSERT_THAT(steps_[job.id()], ElementsAre(1, 2, 3, 4, 5, 6));
-      }
+      if (job.status().state() != v1::JOB_STATE_SUCCEEDED ||
+          job.status().stopped_early())
+        continue;
+      ASSERT_THAT(steps_[job.id()], ElementsAre(1, 2, 3, 4, 5, 6));
+      if (job.record().cancel_requested()) continue;
+      ASSERT_TRUE(std::ranges::any_of(
+          stored_evaluations_[job.id()], [](const auto& entry) {
+            const v1::Evaluation& evaluation = entry.second.evaluation();
+            return evaluation.step() == kSteps &&
+                   evaluation.state() != v1::Evaluation::STATE_SKIPPED;
+          }));
     }
   }
 
@@ -59,7 +68,8 @@ class Simulation {
 
   bool AllEnded() const {
     return std::ranges::all_of(core_->jobs(), [](const JobMachine& job) {
-      return HasEnded(job.status().state());
+      return HasEnded(job.status().state()) &&
+             job.evaluations().active().empty();
     });
   }
 
@@ -96,6 +106,14 @@ class Simulation {
                  "failure { message: 'x' }");
         }
         break;
+      case 9:
+        if (submitted_ > 0)
+          Must(core_->FindJob(Id(Pick(submitted_))))
+              ->evaluations()
+              .Request({})
+              .IgnoreError();
+        Commit();
+        break;
       default:
         break;
     }
@@ -105,10 +123,13 @@ class Simulation {
 
   void Submit() {
     const std::string id = Id(submitted_++);
-    const std::string settings =
-        absl::StrCat("train { steps: ", kSteps,
-                     "} checkpoint { keep: 1 } resources { ranks: ",
-                     1 + Pick(2 * workers_.size()), "}");
+    const std::string settings = absl::StrCat(
+        "train { steps: ", kSteps,
+        "} checkpoint { keep: 1 } resources { ranks: ",
+        1 + Pick(2 * workers_.size()),
+        "} evaluation { every_steps: ", kSaveEvery,
+        " suites { tabletop {} } best { metric: 'm' direction: MAX ",
+        Pick(2) == 0 ? "patience: 1" : "", "} }");
     Must(core_->Submit(Harness::Request(id, settings), id, "/out"));
     Commit();
   }
@@ -138,6 +159,12 @@ class Simulation {
     for (const auto& [name, worker] : stored_workers_)
       snapshot.workers.push_back(worker);
     snapshot.checkpoints = stored_checkpoints_;
+    for (const auto& [job, records] : stored_evaluations_) {
+      for (const auto& [id, record] : records) {
+        if (!HasEnded(record.evaluation().state()))
+          snapshot.evaluations[job].push_back(record);
+      }
+    }
     core_.emplace(std::move(snapshot), now_ms_);
     for (FakeWorker& worker : workers_) worker.connected = false;
     Commit();
@@ -153,6 +180,13 @@ class Simulation {
     for (const auto& [id, change] : effects.history) {
       if (const auto* added = std::get_if<row::AddStep>(&change)) {
         steps_[id].push_back(added->step.step());
+      } else if (const auto* record =
+                     std::get_if<v1::EvaluationRecord>(&change)) {
+        v1::EvaluationRecord& stored =
+            stored_evaluations_[id][record->evaluation().id()];
+        EXPECT_EQ(stored.evaluation().ended_ms(), 0)
+            << "it changed after its end";
+        stored = *record;
       } else if (const auto* rewind = std::get_if<row::Rewind>(&change)) {
         std::erase_if(steps_[id],
                       [&](int64_t step) { return step > rewind->step; });
@@ -171,9 +205,22 @@ class Simulation {
   void CheckInvariants() const {
     std::set<std::pair<std::string, int>> slots;
     std::map<std::string, int> attempts;
+    std::set<std::string> evaluating;
     for (const FakeWorker& worker : workers_) {
       const v1::WorkerOrders orders = core_->OrdersFor(worker.identity.name());
       for (const v1::Assignment& assignment : orders.assignments()) {
+        if (assignment.has_evaluation()) {
+          EXPECT_TRUE(
+              disk_.contains(assignment.evaluation().checkpoint().path()));
+          EXPECT_TRUE(evaluating.insert(assignment.job_id()).second);
+          if (!assignment.evaluation().shared()) {
+            EXPECT_TRUE(
+                slots
+                    .emplace(worker.identity.name(), assignment.ranks(0).slot())
+                    .second);
+          }
+          continue;
+        }
         EXPECT_EQ(attempts.emplace(assignment.job_id(), assignment.attempt())
                       .first->second,
                   assignment.attempt());
@@ -184,10 +231,12 @@ class Simulation {
       }
     }
     for (const JobMachine& job : core_->jobs()) {
-      for (const v1::Checkpoint& checkpoint : job.checkpoints()) {
+      for (const v1::Checkpoint& checkpoint : job.shelf().all()) {
         EXPECT_TRUE(disk_.contains(checkpoint.path())) << checkpoint.path();
       }
-      EXPECT_EQ(job.checkpoints().empty(), job.status().checkpoint_step() == 0);
+      EXPECT_EQ(job.shelf().all().empty(), job.status().checkpoint_step() == 0);
+      EXPECT_TRUE(!job.status().has_best() ||
+                  job.shelf().Find(job.status().best().step()));
     }
   }
 
@@ -198,9 +247,11 @@ class Simulation {
 
   static void Report(FakeWorker& worker, const FakeWorker::Gang& gang, int rank,
                      const std::string& text) {
-    Report(worker, absl::StrCat("rank { job_id: '", gang.assignment.job_id(),
-                                "' attempt: ", gang.assignment.attempt(),
-                                " rank: ", rank, " ", text, "}"));
+    Report(worker,
+           absl::StrCat("rank { job_id: '", gang.assignment.job_id(),
+                        "' attempt: ", gang.assignment.attempt(),
+                        " evaluation: ", gang.assignment.evaluation().id(),
+                        " rank: ", rank, " ", text, "}"));
   }
 
   static void Exit(FakeWorker& worker, FakeWorker::Gang& gang, int rank,
@@ -211,7 +262,13 @@ class Simulation {
 
   // Trains a step, and exchanges messages unless the link stays down.
   void Work(FakeWorker& worker) {
-    for (auto& [attempt, gang] : worker.gangs) Train(worker, gang);
+    for (auto& [attempt, gang] : worker.gangs) {
+      if (gang.assignment.has_evaluation()) {
+        Evaluate(worker, gang);
+      } else {
+        Train(worker, gang);
+      }
+    }
     if (!worker.connected && Pick(2) == 0) return;
     if (!std::exchange(worker.connected, true))
       Must(core_->Connect(worker.identity));
@@ -235,7 +292,9 @@ class Simulation {
     }
     auto before = std::exchange(worker.gangs, {});
     for (const v1::Assignment& assignment : orders.assignments()) {
-      const std::pair attempt(assignment.job_id(), assignment.attempt());
+      const std::tuple attempt(assignment.job_id(),
+                               assignment.evaluation().id(),
+                               assignment.attempt());
       FakeWorker::Gang& gang = worker.gangs[attempt];
       if (before.contains(attempt)) gang = before[attempt];
       gang.assignment = assignment;
@@ -245,6 +304,16 @@ class Simulation {
         Report(worker, gang, rank.rank(), "pid: 1");
       }
     }
+  }
+
+  void Evaluate(FakeWorker& worker, FakeWorker::Gang& gang) {
+    if (gang.alive.empty() || Pick(3) > 0) return;
+    if (gang.assignment.goal() == v1::Assignment::GOAL_RUN) {
+      Report(
+          worker, gang, 0,
+          absl::StrCat("result { values { key: 'm' value: ", Pick(4), "} }"));
+    }
+    Exit(worker, gang, 0);
   }
 
   void Train(FakeWorker& worker, FakeWorker::Gang& gang) {
@@ -275,14 +344,15 @@ class Simulation {
       Report(worker, gang, 0, absl::StrCat("step { step: ", ++gang.step, "}"));
       done = gang.step == kSteps ||
              assignment.goal() == v1::Assignment::GOAL_SAVE_AND_STOP;
-      if (done || gang.step % kSaveEvery == 0) {
+      const bool due = gang.step % kSaveEvery == 0;
+      if (done || due || assignment.save_wanted() > 0) {
         const std::string path = absl::StrCat(
             assignment.job_id(), "/", gang.step, "-", assignment.attempt());
         disk_.insert(path);
         Report(worker, gang, 0, "writing: '" + path + "'");
         Report(worker, gang, 0,
                absl::StrCat("checkpoint { step: ", gang.step, " path: '", path,
-                            "' }"));
+                            due ? "' due_suites: 'tabletop' }" : "' }"));
       }
     }
     while (done && !gang.alive.empty()) Exit(worker, gang, *gang.alive.begin());
@@ -298,6 +368,8 @@ class Simulation {
   std::map<int64_t, v1::JobRecord> stored_jobs_;
   std::map<std::string, v1::WorkerRecord> stored_workers_;
   std::map<std::string, std::vector<v1::Checkpoint>> stored_checkpoints_;
+  std::map<std::string, std::map<int64_t, v1::EvaluationRecord>>
+      stored_evaluations_;
   std::map<std::string, std::vector<int64_t>> steps_;
 };
 

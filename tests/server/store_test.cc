@@ -84,9 +84,20 @@ TEST_F(StoreTest, ACommitIsAllOrNothing) {
   EXPECT_THAT(Column("SELECT step FROM checkpoints"), IsEmpty());
 }
 
+TEST_F(StoreTest, MigratesVersionOne) {
+  Rank("j", 0, "log_line: 'kept'");
+  Must(Must(Sqlite::Open(database()))
+           .RunScript("DROP TABLE evaluations; ALTER TABLE logs DROP COLUMN "
+                      "evaluation; PRAGMA user_version = 1"));
+  Restart();
+  EXPECT_EQ(State("j"), "running");
+  EXPECT_EQ(Read<v1::ListLogsResponse>().lines().at(0).text(), "kept");
+  EXPECT_THAT(Read<v1::ListEvaluationsResponse>().evaluations(), IsEmpty());
+}
+
 TEST_F(StoreTest, IsVersionedAndRefusesWhatItCannotRead) {
   EXPECT_THAT(Column("PRAGMA journal_mode"), ElementsAre("wal"));
-  EXPECT_THAT(Column("PRAGMA user_version"), ElementsAre("1"));
+  EXPECT_THAT(Column("PRAGMA user_version"), ElementsAre("2"));
   Column("PRAGMA user_version = 99");
   EXPECT_THAT(ErrorOf(Store::Open(database())),
               HasSubstr("has format version 99"));

@@ -58,6 +58,7 @@ class Recorder final : public Supervisor {
   void OnWarning(const std::string& text) override { warnings.push_back(text); }
   void Log(const std::string& /*line*/) override {}
   bool StopRequested() override { return ++polls_ == stop_at_poll; }
+  int64_t SaveWanted() override { return save_wanted; }
 
   std::vector<double> Losses() const;
 
@@ -68,6 +69,7 @@ class Recorder final : public Supervisor {
   absl::Status status;
   // The loop asks once in each step.
   int stop_at_poll = 0;
+  int64_t save_wanted = 0;
 
  private:
   int polls_ = 0;

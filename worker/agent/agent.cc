@@ -95,9 +95,7 @@ bool Agent::MayLeave() const {
 
 const v1::Assignment* Agent::Ordered(const Attempt& attempt) const {
   for (const v1::Assignment& assignment : orders_.assignments()) {
-    if (Attempt(assignment.job_id(), assignment.attempt()) == attempt) {
-      return &assignment;
-    }
+    if (Attempt(assignment) == attempt) return &assignment;
   }
   return nullptr;
 }
@@ -115,8 +113,7 @@ void Agent::Converge() {
   std::erase_if(launched_,
                 [&](const Attempt& attempt) { return !Ordered(attempt); });
   for (const v1::Assignment& assignment : orders_.assignments()) {
-    if (SlotsAreFree(assignment) &&
-        launched_.emplace(assignment.job_id(), assignment.attempt()).second) {
+    if (SlotsAreFree(assignment) && launched_.emplace(assignment).second) {
       Launch(assignment);
     }
   }
@@ -124,13 +121,16 @@ void Agent::Converge() {
 
 // Ranks that the coordinator gave up while we were away may still be dying.
 bool Agent::SlotsAreFree(const v1::Assignment& assignment) const {
-  return std::ranges::none_of(assignment.ranks(), [&](const auto& wanted) {
-    return std::ranges::count(ranks_, wanted.slot(), &Rank::slot) > 0;
+  if (assignment.evaluation().shared()) return true;
+  return std::ranges::none_of(ranks_, [&](const Rank& rank) {
+    return rank.process->HoldsSlot() &&
+           std::ranges::count(assignment.ranks(), rank.slot,
+                              &v1::Assignment::Rank::slot) > 0;
   });
 }
 
 void Agent::Launch(const v1::Assignment& assignment) {
-  const Attempt attempt(assignment.job_id(), assignment.attempt());
+  const Attempt attempt(assignment);
   // Each rank sees all of its gang's GPUs here, so NCCL can link them directly.
   std::vector<std::string> gpus;
   if (assignment.job().resources().device() == v1::Resources::CUDA) {
@@ -145,8 +145,9 @@ void Agent::Launch(const v1::Assignment& assignment) {
     orders.set_gpu_index(i);
     const auto sink = [this, attempt,
                        rank = orders.rank()](v1::RankReport news) {
-      news.set_job_id(attempt.first);
-      news.set_attempt(attempt.second);
+      news.set_job_id(attempt.job_id);
+      news.set_evaluation(attempt.evaluation);
+      news.set_attempt(attempt.number);
       news.set_rank(rank);
       v1::WorkerReport report;
       *report.mutable_rank() = std::move(news);
@@ -158,8 +159,12 @@ void Agent::Launch(const v1::Assignment& assignment) {
     if (assignment.goal() != v1::Assignment::GOAL_KILL) {
       auto process = RankProcess::Start(orders, gpus, sink);
       if (process.ok()) {
-        ABSL_LOG(INFO) << "started rank " << orders.rank() << " of "
-                       << attempt.first << ", attempt " << attempt.second;
+        ABSL_LOG(INFO) << "started "
+                       << (attempt.evaluation != 0
+                               ? absl::StrCat("evaluation ", attempt.evaluation)
+                               : absl::StrCat("rank ", orders.rank()))
+                       << " of " << attempt.job_id << ", attempt "
+                       << attempt.number;
         ranks_.push_back(
             {attempt, assignment.ranks(i).slot(), *std::move(process)});
         continue;

@@ -29,8 +29,18 @@ class Agent {
   void Run();
 
  private:
-  // A job's id and an attempt.
-  using Attempt = std::pair<std::string, int>;
+  struct Attempt {
+    explicit Attempt(const v1::Assignment& assignment)
+        : job_id(assignment.job_id()),
+          evaluation(assignment.evaluation().id()),
+          number(assignment.attempt()) {}
+    auto operator<=>(const Attempt&) const = default;
+
+    std::string job_id;
+    // 0 for training.
+    int64_t evaluation;
+    int number;
+  };
   struct Rank {
     Attempt attempt;
     int slot;

@@ -34,7 +34,9 @@ absl::StatusOr<std::unique_ptr<RankProcess>> RankProcess::Start(
   const std::string threads =
       absl::StrCat(orders.assignment().job().resources().threads());
   Command command = {
-      .arguments = {SiblingProgram("vla-rank"), "train"},
+      .arguments = {SiblingProgram("vla-rank"),
+                    orders.assignment().has_evaluation() ? "evaluate"
+                                                         : "train"},
       .environment = {{"CUDA_VISIBLE_DEVICES", absl::StrJoin(gpu_uuids, ",")},
                       {"MKL_NUM_THREADS", threads},
                       {"OMP_NUM_THREADS", threads},
@@ -45,6 +47,7 @@ absl::StatusOr<std::unique_ptr<RankProcess>> RankProcess::Start(
   // Idle OpenMP threads would spin for 200 ms on cores that loaders need.
   if (!std::getenv("KMP_BLOCKTIME")) command.environment["KMP_BLOCKTIME"] = "1";
   VLA_ASSIGN_OR_RETURN(const pid_t pid, Spawn(command));
+  if (orders.assignment().evaluation().shared()) LowerPriority(pid);
 
   v1::RankReport report;
   report.set_pid(pid);
@@ -65,6 +68,7 @@ RankProcess::RankProcess(pid_t pid, MessageSocket socket, Descriptor output,
 RankProcess::~RankProcess() {
   if (exited_) return;
   Kill();
+  SignalSession(pid_, SIGKILL);
   WaitForExit(pid_);
 }
 
@@ -73,6 +77,7 @@ void RankProcess::Update(const v1::Assignment& assignment) {
                       assignment, orders_.assignment())) {
     return;
   }
+  if (assignment.evaluation().shared() && !IsShared()) LowerPriority(pid_);
   *orders_.mutable_assignment() = assignment;
   // The rank has the job and the checkpoints from its first orders.
   v1::RankOrders news = orders_;
@@ -101,8 +106,11 @@ bool RankProcess::Pump() {
   }
   for (int i = 0; i < reads && ReadOutput(); ++i) {
   }
-  if (status) ReportExit(*status);
-  return !exited_;
+  if (!status) return true;
+  // A command of the user's outlives an evaluation that is killed.
+  if (orders_.assignment().has_evaluation()) SignalSession(pid_, SIGKILL);
+  ReportExit(*status);
+  return false;
 }
 
 bool RankProcess::ReadMessage() {

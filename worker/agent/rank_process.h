@@ -35,6 +35,9 @@ class RankProcess {
   // Passes the assignment on if it has changed.
   void Update(const v1::Assignment& assignment);
   void Kill();
+  // An evaluation that shares the slot does only while it dies, with memory
+  // that the next rank may need.
+  bool HoldsSlot() const { return killed_ || !IsShared(); }
 
   // Those to poll(2) for input.
   std::vector<int> Descriptors() const;
@@ -43,6 +46,7 @@ class RankProcess {
   bool Pump();
 
  private:
+  bool IsShared() const { return orders_.assignment().evaluation().shared(); }
   // Each is false once there is nothing to read for now.
   bool ReadMessage();
   bool ReadOutput();

@@ -5,19 +5,40 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <utility>
 
 #include "absl/strings/str_format.h"
 #include "common/base/random.h"
+#include "common/base/text.h"
 #include "worker/data/resize.h"
 #include "worker/data/statistics.h"
 
 namespace vla {
 
+namespace {
+
+absl::Status CheckActionGroups(const v1::DataSettings::Dataset& dataset,
+                               const v1::DataProfile& data) {
+  const v1::Feature* action = FindFeature(data, kAction);
+  const int width = action ? action->vector().width() : 0;
+  for (const auto& group : dataset.action_groups()) {
+    if (const int last = std::ranges::max(group.dimensions()); last >= width) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "data.datasets.0.action_groups: ", group.name(), " has dimension ",
+          last, ", but the action of ", dataset.path(), " has ",
+          Counted(width, "dimension"), ", counted from 0"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
 class JobData::Reader final : public SampleReader {
  public:
-  explicit Reader(const JobData& data)
-      : data_(data), frames_(data.dataset_->NewFrameReader()) {
+  Reader(const JobData& data, const Part& part)
+      : data_(data), part_(part), frames_(data.dataset_->NewFrameReader()) {
     // Or each loader thread would start as many helpers as the model has.
     at::internal::lazy_init_num_threads();
     omp_set_num_threads(1);
@@ -53,11 +74,11 @@ class JobData::Reader final : public SampleReader {
 
   std::vector<Place> Locate(std::span<const int64_t> samples,
                             const Window& window) const {
-    const std::vector<int64_t>& starts = data_.first_samples_;
+    const std::vector<int64_t>& starts = part_.first_samples;
     std::vector<Place> places;
     for (const int64_t sample : samples) {
       const auto start = std::ranges::upper_bound(starts, sample) - 1;
-      const size_t episode = data_.training_episodes_[start - starts.begin()];
+      const size_t episode = part_.episodes[start - starts.begin()];
       const int64_t last = data_.dataset_->episodes()[episode].length - 1;
       for (const int offset : window.offsets) {
         const int64_t wanted = sample - *start + offset;
@@ -106,6 +127,7 @@ class JobData::Reader final : public SampleReader {
   }
 
   const JobData& data_;
+  const Part& part_;
   std::unique_ptr<FrameReader> frames_;
 };
 
@@ -129,6 +151,7 @@ absl::StatusOr<std::unique_ptr<JobData>> JobData::Open(const v1::Job& job) {
   data->warnings_ = data->dataset_->warnings();
   data->Split(settings.validation_fraction());
   data->Describe(settings.normalization());
+  VLA_RETURN_IF_ERROR(CheckActionGroups(settings.datasets(0), data->profile_));
   return data;
 }
 
@@ -148,22 +171,19 @@ void JobData::Split(double validation_fraction) {
   }
   // Not by the job's seed, so that runs can be compared on the same episodes.
   const Permutation order(count, DeriveSeed("validation", {}));
-  int64_t samples = 0;
   for (int64_t i = 0; i < count; ++i) {
     if (order[i] < held_out) {
       profile_.add_validation_episodes(episodes[i].index);
     } else {
-      training_episodes_.push_back(i);
-      first_samples_.push_back(samples);
-      samples += episodes[i].length;
+      training_.Add(i, episodes[i].length);
     }
   }
-  profile_.set_training_samples(samples);
+  profile_.set_training_samples(training_.samples);
 }
 
 void JobData::Describe(const v1::Normalization& chosen) {
-  std::vector<Episode> training(training_episodes_.size());
-  std::ranges::transform(training_episodes_, training.begin(),
+  std::vector<Episode> training(training_.episodes.size());
+  std::ranges::transform(training_.episodes, training.begin(),
                          [&](size_t i) { return dataset_->episodes()[i]; });
   for (const Window& window : needs_) {
     v1::Feature& feature = *profile_.add_features() =
@@ -172,6 +192,7 @@ void JobData::Describe(const v1::Normalization& chosen) {
     const Column& column = columns_.at(window.feature);
     v1::Feature::Vector& vector = *feature.mutable_vector();
     vector.set_width(column.width);
+    if (vector.names_size() != column.width) vector.clear_names();
     *vector.mutable_statistics() = Measure(column, training);
     vector.set_normalization(window.normalization);
     const bool is_action = window.feature == kAction;
@@ -201,7 +222,26 @@ std::string JobData::Fingerprint() const {
 }
 
 std::unique_ptr<SampleReader> JobData::NewReader() const {
-  return std::make_unique<Reader>(*this);
+  return NewReader(training_);
+}
+
+std::unique_ptr<SampleReader> JobData::NewReader(const Part& part) const {
+  return std::make_unique<Reader>(*this, part);
+}
+
+void JobData::Part::Add(size_t episode, int64_t length) {
+  episodes.push_back(episode);
+  first_samples.push_back(samples);
+  samples += length;
+}
+
+JobData::Part JobData::Select(std::span<const int64_t> indices) const {
+  const std::set<int64_t> wanted(indices.begin(), indices.end());
+  Part part;
+  for (size_t i = 0; i < episodes().size(); ++i) {
+    if (wanted.contains(episodes()[i].index)) part.Add(i, episodes()[i].length);
+  }
+  return part;
 }
 
 }  // namespace vla

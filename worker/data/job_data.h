@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -13,7 +14,7 @@
 namespace vla {
 
 // A job's data set as its model family wants it: split by episode, measured,
-// and cut into samples, one for each training row.
+// and cut into samples, one for each row.
 class JobData final : public SampleSource {
  public:
   static absl::StatusOr<std::unique_ptr<JobData>> Open(const v1::Job& job);
@@ -21,6 +22,21 @@ class JobData final : public SampleSource {
   const v1::DataProfile& profile() const override { return profile_; }
   std::unique_ptr<SampleReader> NewReader() const override;
   const std::vector<std::string>& warnings() const { return warnings_; }
+
+  // Some of the episodes, with their rows numbered through as samples.
+  struct Part {
+    void Add(size_t episode, int64_t length);
+
+    // Positions in the data set's episodes, and the first sample of each.
+    std::vector<size_t> episodes;
+    std::vector<int64_t> first_samples;
+    int64_t samples = 0;
+  };
+  // Those of the episodes with these indices that the data set still has.
+  Part Select(std::span<const int64_t> indices) const;
+  // `part` outlives the reader.
+  std::unique_ptr<SampleReader> NewReader(const Part& part) const;
+  const std::vector<Episode>& episodes() const { return dataset_->episodes(); }
 
  private:
   class Reader;
@@ -35,9 +51,7 @@ class JobData final : public SampleSource {
   // Height and width; empty to keep the stored ones.
   std::vector<int> image_size_;
 
-  // Positions in the data set's episodes, and the first sample of each.
-  std::vector<size_t> training_episodes_;
-  std::vector<int64_t> first_samples_;
+  Part training_;
 
   v1::DataProfile profile_;
   std::vector<std::string> warnings_;

@@ -73,13 +73,14 @@ class LeRobotDataset final : public Dataset {
   // Lists the features, with the cameras' sizes as the files have them.
   absl::Status Survey(const LeRobotLayout& layout) {
     contents_.set_fps(layout.fps);
-    for (const auto& [name, kind] : layout.features) {
+    for (const auto& [name, kind, element_names] : layout.features) {
       if (kind == Kind::kVideo && !index_.frames_by_camera.contains(name))
         continue;
       v1::Feature& feature = *contents_.add_features();
       feature.set_name(name);
       if (kind == Kind::kVector) {
-        feature.mutable_vector();
+        feature.mutable_vector()->mutable_names()->Add(element_names.begin(),
+                                                       element_names.end());
         continue;
       }
       VLA_ASSIGN_OR_RETURN(const ImageView first,

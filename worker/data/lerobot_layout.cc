@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <set>
 #include <system_error>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
+#include "common/base/json.h"
 #include "common/base/text.h"
-#include "nlohmann/json.hpp"
 #include "worker/data/parquet_file.h"
 #include "worker/data/path_template.h"
 
@@ -21,26 +22,9 @@ using Kind = LeRobotLayout::Feature::Kind;
 
 constexpr int64_t kMaxInfoBytes = 16 << 20;
 constexpr int64_t kMaxEpisodeListBytes = 1 << 30;
-constexpr int kMaxJsonDepth = 64;
 
 constexpr std::array<std::string_view, 5> kBookkeeping = {
     "episode_index", "frame_index", "index", "task_index", "timestamp"};
-
-absl::StatusOr<Json> ParseObject(std::string_view text) {
-  try {
-    bool too_deep = false;
-    Json json = Json::parse(text, [&](int depth, Json::parse_event_t, Json&) {
-      too_deep |= depth > kMaxJsonDepth;
-      return !too_deep;
-    });
-    if (json.is_object() && !too_deep) return json;
-    return absl::InvalidArgumentError(absl::StrCat(
-        "expected a JSON object of at most ", kMaxJsonDepth, " levels"));
-  } catch (const Json::exception& error) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "not valid JSON: ", std::string_view(error.what()).substr(0, 300)));
-  }
-}
 
 absl::Status BadKey(std::string_view key, std::string_view expected) {
   return absl::InvalidArgumentError(
@@ -81,6 +65,24 @@ bool IsDepth(const Json& feature) {
   return false;
 }
 
+// Writers give a list, or wrap one in a list or an object. None unless they can
+// tell the elements apart.
+std::vector<std::string> ElementNames(const Json& feature) {
+  constexpr size_t kMaxNameBytes = 64;
+  if (!feature.contains("names")) return {};
+  const Json* list = &feature["names"];
+  if (list->size() == 1 && list->front().is_array()) list = &list->front();
+  if (!list->is_array()) return {};
+  std::vector<std::string> names;
+  for (const Json& name : *list) {
+    if (!name.is_string()) return {};
+    names.push_back(Printable(name.get<std::string>()));
+    if (names.back().empty() || names.back().size() > kMaxNameBytes) return {};
+  }
+  if (std::set(names.begin(), names.end()).size() < names.size()) return {};
+  return names;
+}
+
 class LayoutReader {
  public:
   explicit LayoutReader(fs::path root) : root_(std::move(root)) {}
@@ -107,7 +109,7 @@ class LayoutReader {
   fs::path InfoPath() const { return root_ / "meta" / "info.json"; }
 
   absl::Status ReadInfo(const std::string& text) {
-    VLA_ASSIGN_OR_RETURN(info_, ParseObject(text));
+    VLA_ASSIGN_OR_RETURN(info_, ParseJsonObject(text));
     const std::string version =
         absl::AsciiStrToLower(TextAt(info_, "codebase_version"));
     if (version != "v2.0" && version != "v2.1" && version != "v3.0") {
@@ -133,7 +135,8 @@ class LayoutReader {
         layout_.features.push_back({name, Kind::kPictures});
       } else if (type != "string" &&
                  std::ranges::count(kBookkeeping, name) == 0) {
-        layout_.features.push_back({name, Kind::kVector});
+        layout_.features.push_back(
+            {name, Kind::kVector, ElementNames(feature)});
       }
     }
     return absl::OkStatus();
@@ -177,7 +180,7 @@ class LayoutReader {
 
   static absl::Status ReadEpisodeLine(std::string_view line,
                                       LeRobotLayout::Episode& episode) {
-    VLA_ASSIGN_OR_RETURN(const Json entry, ParseObject(line));
+    VLA_ASSIGN_OR_RETURN(const Json entry, ParseJsonObject(line));
     VLA_ASSIGN_OR_RETURN(episode.index, CountAt(entry, "episode_index"));
     if (entry.contains("length")) {
       VLA_ASSIGN_OR_RETURN(episode.length, CountAt(entry, "length"));

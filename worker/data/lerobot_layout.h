@@ -17,6 +17,8 @@ struct LeRobotLayout {
     enum class Kind : uint8_t { kVector, kVideo, kPictures };
     std::string name;
     Kind kind;
+    // Of a vector, as declared: there may be too few or too many.
+    std::vector<std::string> element_names = {};
   };
 
   // An episode's part of a video file, in seconds.

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -28,6 +29,15 @@ struct LossTerm {
   double weight = 1;
 };
 
+// How a robot carries out what the model predicts.
+struct Execution {
+  // The first this many actions of a chunk, before the next prediction.
+  int action_steps = 1;
+  // If set, each action is the mean of all chunks that cover its time, the
+  // i-th oldest with weight exp(-ensemble_coeff * i).
+  std::optional<double> ensemble_coeff = {};
+};
+
 // The loss of an update is the sum over the terms of
 //   weight * (sum over the whole batch) / (count over the whole batch),
 // so it does not matter how the batch is cut into micro-batches.
@@ -48,6 +58,7 @@ class Model : public nn::Module {
   // Actions in the robot's units, [n, horizon, width] on the CPU, for a
   // prepared batch that needs no recorded actions.
   virtual at::Tensor Predict(const Batch& batch) const = 0;
+  virtual Execution execution() const = 0;
 
   // Parameters and buffers by name; not copies.
   TensorMap Tensors() const;
@@ -66,9 +77,10 @@ class Family {
       const v1::Job& job, const v1::DataProfile& data) const = 0;
 
   // Writes the upstream project's format into an empty folder. Returns warnings
-  // about what that project will not be able to do with it.
+  // about what that project will not be able to do with it. If the weights
+  // change their shapes on the way, it changes `manifest` to match.
   virtual absl::StatusOr<std::vector<std::string>> Export(
-      const v1::Manifest& manifest, const Model& model,
+      v1::Manifest& manifest, const Model& model,
       const fs::path& folder) const = 0;
 };
 

@@ -9,8 +9,9 @@
 namespace vla::nn {
 namespace {
 
-constexpr Conv2d::Shape kStem = {
-    .inputs = 3, .outputs = 64, .kernel = 7, .stride = 2};
+Conv2d::Shape Stem(int64_t width) {
+  return {.inputs = 3, .outputs = width, .kernel = 7, .stride = 2};
+}
 
 Init HeNormal(const Conv2d::Shape& shape) {
   const int64_t fan_out = shape.outputs * shape.kernel * shape.kernel;
@@ -73,13 +74,12 @@ class ResNet::Block : public Module {
   Unit shortcut_;
 };
 
-ResNet::ResNet(int depth, bool dilate_last_stage)
-    : stem_(Add<Conv2d>("conv1", kStem, HeNormal(kStem))),
-      stem_norm_(Add<FrozenBatchNorm2d>("bn1", kStem.outputs)),
-      channels_(kStem.outputs) {
+ResNet::ResNet(int depth, int64_t width, bool dilate_last_stage)
+    : stem_(Add<Conv2d>("conv1", Stem(width), HeNormal(Stem(width)))),
+      stem_norm_(Add<FrozenBatchNorm2d>("bn1", width)),
+      channels_(width) {
   const std::array<int, 4> blocks = BlocksPerStage(depth);
-  for (int stage = 0; stage < 4; ++stage) {
-    const int64_t width = kStem.outputs << stage;
+  for (int stage = 0; stage < 4; ++stage, width *= 2) {
     const bool dilated = dilate_last_stage && stage == 3;
     for (int block = 0; block < blocks[stage]; ++block) {
       const int64_t stride = block == 0 && stage > 0 && !dilated ? 2 : 1;

@@ -13,8 +13,8 @@ namespace vla::nn {
 class ResNet : public Module {
  public:
   // `depth` is 18, 34, 50, 101 or 152. From 50 on, the last stage can dilate in
-  // place of its stride.
-  ResNet(int depth, bool dilate_last_stage);
+  // place of its stride. `width` is that of the first stage, 64 in torchvision.
+  ResNet(int depth, int64_t width, bool dilate_last_stage);
 
   // [n, 3, h, w] to [n, channels(), h / 32, w / 32].
   at::Tensor Forward(const at::Tensor& images) const;

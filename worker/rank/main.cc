@@ -4,15 +4,49 @@
 #include <string>
 #include <vector>
 
+#include "common/base/text.h"
+#include "worker/nn/exceptions.h"
 #include "worker/rank/commands.h"
+#include "worker/sim/recording.h"
 
-int main(int argc, char** argv) {
-  const std::vector<std::string> arguments(argv + 1, argv + argc);
-  if (arguments.size() == 1 && arguments[0] == "train")
-    return vla::TrainCommand();
-  if (arguments.size() == 3 && arguments[0] == "export") {
-    return vla::ExportCommand(arguments[1], arguments[2]);
+namespace vla {
+namespace {
+
+using Lines = std::vector<std::string>;
+
+// For vlactl: the command's lines, or its error, on standard output.
+int Print(absl::FunctionRef<absl::StatusOr<Lines>()> command) {
+  const absl::StatusOr<Lines> lines = Guarded(command);
+  for (const std::string& line :
+       lines.value_or(Lines{std::string(lines.status().message())})) {
+    std::cout << Printable(line) << '\n';
   }
+  return lines.ok() ? 0 : 1;
+}
+
+// The arguments are DIR EPISODES BLOCKS SEED. Prints the number of frames.
+absl::StatusOr<Lines> Simulate(const Lines& words) {
+  VLA_ASSIGN_OR_RETURN(const int64_t frames,
+                       RecordExpert({std::stoi(words[2]), std::stoi(words[3]),
+                                     std::stoull(words[4])},
+                                    words[1]));
+  return Lines{absl::StrCat(frames)};
+}
+
+int Run(const Lines& words) {
+  const auto is = [&](std::string_view command, size_t arguments) {
+    return words.size() == arguments + 1 && words[0] == command;
+  };
+  // The orders say which of the two. The word is for `ps`.
+  if (is("train", 0) || is("evaluate", 0)) return Work();
+  if (is("serve", 0)) return Serve();
+  if (is("export", 2)) return Print([&] { return Export(words[1], words[2]); });
+  if (is("simulate", 4)) return Print([&] { return Simulate(words); });
   std::cerr << "vla-rank is not started by hand; see `vlactl --help`\n";
   return 2;
 }
+
+}  // namespace
+}  // namespace vla
+
+int main(int argc, char** argv) { return vla::Run({argv + 1, argv + argc}); }

@@ -8,12 +8,18 @@
 #include <thread>
 #include <utility>
 
+#include "common/base/process.h"
 #include "common/base/text.h"
 
 namespace vla {
 namespace {
 
 constexpr int kSocketDescriptor = 3;
+
+[[noreturn]] void LeaveWithWorker() {
+  SignalSession(getpid(), SIGKILL);
+  std::_Exit(1);
+}
 
 std::string ForReport(std::string_view text) {
   constexpr size_t kMaxBytes = 2000;
@@ -23,15 +29,16 @@ std::string ForReport(std::string_view text) {
 }  // namespace
 
 WorkerChannel* WorkerChannel::Open() {
-  // This reaches even a stopped process. Listen() covers a worker that died
-  // before this call.
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
   MessageSocket socket{Descriptor(kSocketDescriptor)};
   v1::RankOrders orders;
   if (socket.Receive(orders, MessageSocket::Wait::kYes) !=
       MessageSocket::Received::kMessage) {
     return nullptr;
   }
+  // This reaches even a stopped process. Listen() covers a worker that died
+  // before this call, and an evaluation's children, which must go first.
+  prctl(PR_SET_PDEATHSIG,
+        orders.assignment().has_evaluation() ? SIGCONT : SIGKILL);
   auto* channel = new WorkerChannel(std::move(socket), std::move(orders));
   std::thread([channel] { channel->Listen(); }).detach();
   return channel;
@@ -49,11 +56,11 @@ void WorkerChannel::Listen() {
     const absl::MutexLock lock(mutex_);
     latest_ = orders.assignment();
   }
-  std::_Exit(1);
+  LeaveWithWorker();
 }
 
 void WorkerChannel::Send(const v1::RankReport& report) const {
-  if (!socket_.Send(report, MessageSocket::Wait::kYes).ok()) std::_Exit(1);
+  if (!socket_.Send(report, MessageSocket::Wait::kYes).ok()) LeaveWithWorker();
 }
 
 void WorkerChannel::AnnounceRendezvous(const std::string& address) {
@@ -69,6 +76,12 @@ std::string WorkerChannel::AwaitRendezvous() {
   };
   const absl::MutexLock lock(mutex_, absl::Condition(&known));
   return latest_.rendezvous();
+}
+
+void WorkerChannel::ReportResult(const v1::EvaluationResult& result) {
+  v1::RankReport report;
+  *report.mutable_result() = result;
+  Send(report);
 }
 
 void WorkerChannel::ReportFailure(v1::RankFailure::Kind kind,
@@ -120,6 +133,11 @@ void WorkerChannel::Log(const std::string& line) {
 bool WorkerChannel::StopRequested() {
   const absl::MutexLock lock(mutex_);
   return latest_.goal() != v1::Assignment::GOAL_RUN;
+}
+
+int64_t WorkerChannel::SaveWanted() {
+  const absl::MutexLock lock(mutex_);
+  return latest_.save_wanted();
 }
 
 }  // namespace vla

@@ -10,8 +10,8 @@
 
 namespace vla {
 
-// A rank's end of the socket to its worker. The process ends when the worker
-// does. Thread-safe.
+// A rank's end of the socket to its worker. The process, and all that it
+// has started, ends when the worker does. Thread-safe.
 class WorkerChannel final : public Supervisor {
  public:
   // Takes over descriptor 3, and waits for the first orders. The channel is
@@ -23,6 +23,7 @@ class WorkerChannel final : public Supervisor {
 
   void AnnounceRendezvous(const std::string& address);
   std::string AwaitRendezvous();
+  void ReportResult(const v1::EvaluationResult& result);
   void ReportFailure(v1::RankFailure::Kind kind, std::string_view message);
 
   void OnStart(const v1::TrainingStart& start) override;
@@ -32,6 +33,7 @@ class WorkerChannel final : public Supervisor {
   void OnWarning(const std::string& text) override;
   void Log(const std::string& line) override;
   bool StopRequested() override;
+  int64_t SaveWanted() override;
 
  private:
   WorkerChannel(MessageSocket socket, v1::RankOrders orders);

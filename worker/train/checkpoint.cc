@@ -62,6 +62,13 @@ std::string ManifestSum(std::string_view manifest_json) {
       "%08x\n", static_cast<uint32_t>(absl::ComputeCrc32c(manifest_json)));
 }
 
+absl::Status WriteManifest(const v1::Manifest& manifest,
+                           const fs::path& folder) {
+  VLA_ASSIGN_OR_RETURN(const std::string json, ToJson(manifest));
+  VLA_RETURN_IF_ERROR(WriteFileAtomically(folder / kManifestFile, json));
+  return WriteFileAtomically(folder / kManifestSumFile, ManifestSum(json));
+}
+
 absl::StatusOr<Checkpoint> Checkpoint::Open(const fs::path& folder, Use use) {
   VLA_ASSIGN_OR_RETURN(v1::Manifest manifest, ReadManifest(folder));
   for (const v1::Manifest::File& entry : manifest.files()) {

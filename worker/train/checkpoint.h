@@ -21,6 +21,9 @@ inline constexpr char kOptimizerFile[] = "optimizer.safetensors";
 
 // The content of kManifestSumFile.
 std::string ManifestSum(std::string_view manifest_json);
+// Writes kManifestFile and kManifestSumFile, and syncs them.
+absl::Status WriteManifest(const v1::Manifest& manifest,
+                           const fs::path& folder);
 
 // A checkpoint whose files have been checked against their sums.
 class Checkpoint {

@@ -7,7 +7,6 @@
 
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
-#include "common/base/proto_json.h"
 #include "worker/train/device.h"
 
 namespace vla {
@@ -23,12 +22,6 @@ absl::StatusOr<v1::Manifest::File> WriteTensors(const TensorMap& tensors,
   entry.set_size(file.size());
   entry.set_crc32c(file.crc32c());
   return entry;
-}
-
-absl::Status WriteText(std::string_view text, const fs::path& path) {
-  VLA_ASSIGN_OR_RETURN(FileWriter file, FileWriter::Create(path));
-  VLA_RETURN_IF_ERROR(file.Append(text));
-  return file.Sync();
 }
 
 }  // namespace
@@ -61,7 +54,8 @@ void CheckpointWriter::Staged::Copy() {
   }
 }
 
-absl::Status CheckpointWriter::Save(int64_t step) {
+absl::Status CheckpointWriter::Save(int64_t step,
+                                    std::vector<std::string> due_suites) {
   const absl::Time start = absl::Now();
   VLA_RETURN_IF_ERROR(Finish());
   trained_.Copy();
@@ -69,10 +63,12 @@ absl::Status CheckpointWriter::Save(int64_t step) {
   supervisor_.Log(
       absl::StrFormat("saving step %d; training paused for %.0f ms", step,
                       absl::ToDoubleMilliseconds(absl::Now() - start)));
-  writing_ = std::async(std::launch::async, [this, step] {
-    return WithContext(
-        Write(step), absl::StrCat("cannot save the checkpoint of step ", step));
-  });
+  writing_ = std::async(
+      std::launch::async, [this, step, suites = std::move(due_suites)] {
+        return WithContext(
+            Write(step, suites),
+            absl::StrCat("cannot save the checkpoint of step ", step));
+      });
   return absl::OkStatus();
 }
 
@@ -97,7 +93,8 @@ absl::StatusOr<v1::Manifest::File> CheckpointWriter::WriteFrozen(
   return WriteTensors(frozen_, draft / kFrozenFile);
 }
 
-absl::Status CheckpointWriter::Write(int64_t step) {
+absl::Status CheckpointWriter::Write(
+    int64_t step, const std::vector<std::string>& due_suites) {
   std::string name = absl::StrFormat("step-%06d", step);
   if (destination_.attempt > 1) {
     absl::StrAppend(&name, "-attempt-", destination_.attempt);
@@ -119,14 +116,13 @@ absl::Status CheckpointWriter::Write(int64_t step) {
     *manifest.add_files() = entry;
     last_frozen_ = {folder, entry};
   }
-  VLA_ASSIGN_OR_RETURN(const std::string json, ToJson(manifest));
-  VLA_RETURN_IF_ERROR(WriteText(json, draft / kManifestFile));
-  VLA_RETURN_IF_ERROR(WriteText(ManifestSum(json), draft / kManifestSumFile));
+  VLA_RETURN_IF_ERROR(WriteManifest(manifest, draft));
   VLA_RETURN_IF_ERROR(PublishFolder(draft, folder));
 
   v1::Checkpoint checkpoint;
   checkpoint.set_step(step);
   checkpoint.set_path(folder.string());
+  checkpoint.mutable_due_suites()->Add(due_suites.begin(), due_suites.end());
   for (const v1::Manifest::File& entry : manifest.files()) {
     checkpoint.set_bytes(checkpoint.bytes() + entry.size());
   }

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <future>
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "worker/train/checkpoint.h"
 #include "worker/train/supervisor.h"
@@ -28,7 +30,7 @@ class CheckpointWriter {
                    const Checkpoint* resumed, Supervisor& supervisor);
 
   // Each of these returns the error of an earlier save, once.
-  absl::Status Save(int64_t step);
+  absl::Status Save(int64_t step, std::vector<std::string> due_suites = {});
   absl::Status Poll();
   absl::Status Finish();
 
@@ -45,7 +47,7 @@ class CheckpointWriter {
     v1::Manifest::File entry;
   };
 
-  absl::Status Write(int64_t step);
+  absl::Status Write(int64_t step, const std::vector<std::string>& due_suites);
   absl::StatusOr<v1::Manifest::File> WriteFrozen(const fs::path& draft) const;
 
   Destination destination_;

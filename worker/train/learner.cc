@@ -41,7 +41,7 @@ at::Tensor Learner::Forward(const MicroBatch& micro_batch) const {
 }
 
 PendingUpdate Learner::Update(const std::vector<MicroBatch>& micro_batches,
-                              double rate_factor, bool stop) {
+                              double rate_factor, Requests requests) {
   PhaseClock clock(ranks_.device());
   std::vector<double> own_counts(terms_.size());
   for (const MicroBatch& micro_batch : micro_batches) {
@@ -69,8 +69,9 @@ PendingUpdate Learner::Update(const std::vector<MicroBatch>& micro_batches,
 
   wait_for_counts();
   reducer_.Finish();
-  const at::Tensor shared =
-      at::cat({sums / counts.clamp_min(1), OnDevice({stop ? 1.0 : 0.0})});
+  const at::Tensor shared = at::cat(
+      {sums / counts.clamp_min(1),
+       OnDevice({requests.save ? 1.0 : 0.0, requests.stop ? 1.0 : 0.0})});
   const Collective::Wait wait_for_shared = ranks_.StartSum(shared);
   clock.Mark("reduce_seconds");
 
@@ -92,7 +93,8 @@ UpdateResult Learner::Await(const PendingUpdate& update) const {
     result.values[term.name] = *number;
     result.loss += term.weight * *number++;
   }
-  result.stop = *number++ > 0;
+  result.requests.save = *number++ > 0;
+  result.requests.stop = *number++ > 0;
   result.grad_norm = *number;
   return result;
 }

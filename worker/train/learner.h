@@ -20,14 +20,19 @@ struct MicroBatch {
   uint64_t dropout_seed = 0;
 };
 
+// What the ranks agree on at every step. It holds if any of them says so.
+struct Requests {
+  bool save = false;
+  bool stop = false;
+};
+
 // The same on every rank, but for the times.
 struct UpdateResult {
   double loss = 0;
   double grad_norm = 0;
   // The loss terms, and PHASE_seconds.
   std::map<std::string, double> values;
-  // Some rank was asked to stop.
-  bool stop = false;
+  Requests requests = {};
 };
 
 // An update that the device may still be working on.
@@ -49,7 +54,7 @@ class Learner {
   // `micro_batches` is this rank's share, which may be empty. Does not wait for
   // the device.
   PendingUpdate Update(const std::vector<MicroBatch>& micro_batches,
-                       double rate_factor, bool stop);
+                       double rate_factor, Requests requests);
   UpdateResult Await(const PendingUpdate& update) const;
 
   const FlatParameters& parameters() const { return parameters_; }

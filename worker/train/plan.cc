@@ -21,6 +21,7 @@ double Ratio(int64_t part, int64_t whole) {
 Plan::Plan(const v1::Job& job, int64_t training_samples)
     : train_(job.train()),
       checkpoint_(job.checkpoint()),
+      evaluation_(job.evaluation()),
       samples_(training_samples),
       total_steps_(train_.has_epochs() ? StepsIn(train_.epochs())
                                        : train_.steps()),
@@ -59,15 +60,32 @@ double Plan::RateFactor(int64_t step) const {
   return std::lerp(schedule.min_lr() / train_.optimizer().lr(), 1.0, left);
 }
 
-bool Plan::SavesAfter(int64_t step) const {
-  if (step == total_steps_) return true;
-  if (!checkpoint_.has_every_epochs()) {
-    return step % checkpoint_.every_steps() == 0;
+template <typename Settings>
+bool Plan::EndsInterval(const Settings& settings, int64_t step) const {
+  if (step == 0) return false;
+  if (!settings.has_every_epochs()) {
+    return settings.every_steps() > 0 && step % settings.every_steps() == 0;
   }
   const auto intervals = [&](int64_t done) {
-    return std::floor(Epoch(done) / checkpoint_.every_epochs() * (1 + kSlack));
+    return std::floor(Epoch(done) / settings.every_epochs() * (1 + kSlack));
   };
   return intervals(step) > intervals(step - 1);
+}
+
+bool Plan::SavesAfter(int64_t step) const {
+  return step == total_steps_ || EndsInterval(checkpoint_, step) ||
+         !SuitesDueAfter(step).empty();
+}
+
+std::vector<std::string> Plan::SuitesDueAfter(int64_t step) const {
+  std::vector<std::string> names;
+  for (const v1::Suite& suite : evaluation_.suites()) {
+    if (EndsInterval(suite, step) || (step == 0 && suite.at_start()) ||
+        (step == total_steps_ && suite.at_end())) {
+      names.push_back(suite.name());
+    }
+  }
+  return names;
 }
 
 MicroBatchPlan Plan::MicroBatch(int64_t step, int number) const {

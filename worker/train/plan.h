@@ -2,6 +2,7 @@
 #define VLA_WORKER_TRAIN_PLAN_H_
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "proto/job.pb.h"
@@ -35,16 +36,22 @@ class Plan {
   double Epoch(int64_t step) const;
   // What every group's learning rate is multiplied by.
   double RateFactor(int64_t step) const;
+  // These two also take step 0, which is before the first.
   bool SavesAfter(int64_t step) const;
+  std::vector<std::string> SuitesDueAfter(int64_t step) const;
   // REQUIRES: 0 <= number < micro_batches().
   MicroBatchPlan MicroBatch(int64_t step, int number) const;
 
  private:
   // The first step that completes that many epochs.
   int64_t StepsIn(double epochs) const;
+  // `Settings` has `every_steps` or `every_epochs`.
+  template <typename Settings>
+  bool EndsInterval(const Settings& settings, int64_t step) const;
 
   v1::TrainSettings train_;
   v1::CheckpointSettings checkpoint_;
+  v1::EvaluationSettings evaluation_;
   int64_t samples_;
   int64_t total_steps_;
   int64_t warmup_steps_;

@@ -1,6 +1,7 @@
 #ifndef VLA_WORKER_TRAIN_SUPERVISOR_H_
 #define VLA_WORKER_TRAIN_SUPERVISOR_H_
 
+#include <cstdint>
 #include <string>
 
 #include "proto/progress.pb.h"
@@ -24,6 +25,8 @@ class Supervisor {
 
   virtual void Log(const std::string& line) = 0;
   virtual bool StopRequested() = 0;
+  // Somebody waits for a checkpoint of this step or a later one; 0 if nobody.
+  virtual int64_t SaveWanted() = 0;
 };
 
 }  // namespace vla

@@ -59,13 +59,16 @@ class Trainer {
         writer_(writer) {}
 
   absl::Status TrainFrom(int64_t first_step) {
-    for (int64_t step = first_step; step <= plan_.total_steps() && !stop_;
-         ++step) {
+    for (int64_t step = first_step;
+         step <= plan_.total_steps() && !agreed_.stop; ++step) {
       VLA_RETURN_IF_ERROR(Launch(step));
       VLA_RETURN_IF_ERROR(ReadResults(run_.result_lag));
-      if (stop_ || plan_.SavesAfter(step)) {
+      if (agreed_.save || agreed_.stop || plan_.SavesAfter(step)) {
         VLA_RETURN_IF_ERROR(ReadResults(0));
-        if (writer_) VLA_RETURN_IF_ERROR(writer_->Save(step));
+        agreed_.save = false;
+        covered_step_ = step;
+        if (writer_)
+          VLA_RETURN_IF_ERROR(writer_->Save(step, plan_.SuitesDueAfter(step)));
       }
       if (writer_) VLA_RETURN_IF_ERROR(writer_->Poll());
     }
@@ -85,8 +88,16 @@ class Trainer {
     const double data_seconds = absl::ToDoubleSeconds(absl::Now() - start);
     launched_.push_back({step, data_seconds,
                          learner_.Update(micro_batches, plan_.RateFactor(step),
-                                         run_.supervisor.StopRequested())});
+                                         OwnRequests(step))});
     return absl::OkStatus();
+  }
+
+  Requests OwnRequests(int64_t step) {
+    // Orders reach the ranks at different steps, and each would cause a save.
+    const int64_t wanted = writer_ ? run_.supervisor.SaveWanted() : 0;
+    const bool save = wanted > covered_step_ && wanted <= step;
+    if (save) covered_step_ = step;
+    return {.save = save, .stop = run_.supervisor.StopRequested()};
   }
 
   // Every rank reads the same results at the same step, so they stop together.
@@ -95,7 +106,8 @@ class Trainer {
       const Launched launched = std::move(launched_.front());
       launched_.pop_front();
       const UpdateResult result = learner_.Await(launched.update);
-      stop_ |= result.stop;
+      agreed_.save |= result.requests.save;
+      agreed_.stop |= result.requests.stop;
       if (run_.ranks.rank() == 0) Report(launched, result);
       VLA_RETURN_IF_ERROR(CountSkips(launched.step, result));
     }
@@ -158,7 +170,9 @@ class Trainer {
   CheckpointWriter* writer_;
 
   std::deque<Launched> launched_;
-  bool stop_ = false;
+  Requests agreed_;
+  // This step or a later one is saved, or is about to be.
+  int64_t covered_step_ = 0;
   int skipped_in_a_row_ = 0;
   absl::Time last_report_ = absl::Now();
   absl::Time last_log_ = absl::InfinitePast();
@@ -212,6 +226,9 @@ absl::Status Train(const Run& run) {
       run.supervisor.OnWarning(
           absl::StrCat("the run ends before its warm-up of ",
                        Counted(plan.warmup_steps(), "step"), " does"));
+    }
+    if (!resumed && plan.SavesAfter(0)) {
+      VLA_RETURN_IF_ERROR(writer->Save(0, plan.SuitesDueAfter(0)));
     }
   }
   VLA_RETURN_IF_ERROR(

@@ -59,6 +59,18 @@ nlohmann::ordered_json LeRobotConfig(const v1::ActSettings& act) {
   };
 }
 
+// Copies each tensor into the corner of its namesake, whose other elements
+// become zero. Channels of zeros add nothing, so the function stays the same.
+void CopyPadded(const Model& narrow, const Model& wide) {
+  const auto targets = wide.Tensors();
+  for (const auto& [name, tensor] : narrow.Tensors()) {
+    at::Tensor corner = targets.at(name).detach().zero_();
+    for (int64_t dim = 0; dim < tensor.dim(); ++dim)
+      corner = corner.narrow(dim, 0, tensor.size(dim));
+    corner.copy_(tensor.detach());
+  }
+}
+
 class Act final : public Family {
  public:
   absl::StatusOr<DataNeeds> Needs(
@@ -96,13 +108,16 @@ class Act final : public Family {
   }
 
   absl::StatusOr<std::vector<std::string>> Export(
-      const v1::Manifest& manifest, const Model& model,
+      v1::Manifest& manifest, const Model& model,
       const fs::path& folder) const override {
-    VLA_ASSIGN_OR_RETURN(
-        std::vector<std::string> warnings,
-        WriteLeRobotFolder(manifest,
-                           LeRobotConfig(manifest.job().model().act()),
-                           model.Tensors(), folder));
+    v1::ActSettings& settings =
+        *manifest.mutable_job()->mutable_model()->mutable_act();
+    settings.clear_backbone_width();
+    const act::Policy full_width(settings, manifest.data());
+    CopyPadded(model, full_width);
+    VLA_ASSIGN_OR_RETURN(std::vector<std::string> warnings,
+                         WriteLeRobotFolder(manifest, LeRobotConfig(settings),
+                                            full_width.Tensors(), folder));
     const v1::DataProfile& data = manifest.data();
     if (!HasCameras(data) && !FindFeature(data, kEnvironmentState)) {
       warnings.push_back(

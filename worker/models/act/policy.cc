@@ -31,6 +31,7 @@ Policy::Policy(const v1::ActSettings& settings, const v1::DataProfile& data)
   if (!cameras_.empty()) {
     backbone_ =
         Add<nn::ResNet>("model.backbone", Depth(settings.vision_backbone()),
+                        settings.backbone_width(),
                         settings.replace_final_stride_with_dilation());
     image_projection_ =
         Add<nn::Conv2d>("model.encoder_img_feat_input_proj",
@@ -143,6 +144,12 @@ std::vector<at::Tensor> Policy::LossSums(const Batch& batch) const {
 at::Tensor Policy::Predict(const Batch& batch) const {
   return normalizers_.at(kAction).Undo(
       Decode(batch, NeutralStyle(batch)).to(at::kCPU, at::kFloat));
+}
+
+Execution Policy::execution() const {
+  if (!settings_.has_temporal_ensemble_coeff())
+    return {settings_.n_action_steps()};
+  return {1, settings_.temporal_ensemble_coeff()};
 }
 
 Policy::Gaussian Policy::EncodeStyle(const Batch& batch) const {

@@ -30,6 +30,7 @@ class Policy final : public Model {
   std::vector<double> LossCounts(const Batch& batch) const override;
   std::vector<at::Tensor> LossSums(const Batch& batch) const override;
   at::Tensor Predict(const Batch& batch) const override;
+  Execution execution() const override;
 
  private:
   struct Gaussian {

@@ -1,0 +1,17 @@
+#ifndef VLA_COMMON_BASE_JSON_H_
+#define VLA_COMMON_BASE_JSON_H_
+
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "nlohmann/json.hpp"
+
+namespace vla {
+
+// Reads JSON that somebody else wrote. Refuses deep nesting, and anything but
+// an object.
+absl::StatusOr<nlohmann::ordered_json> ParseJsonObject(std::string_view text);
+
+}  // namespace vla
+
+#endif  // VLA_COMMON_BASE_JSON_H_

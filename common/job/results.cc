@@ -1,0 +1,53 @@
+#include "common/job/results.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+#include <string_view>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "common/base/text.h"
+
+namespace vla {
+namespace {
+
+constexpr size_t kMaxValues = 4;
+constexpr std::array<std::string_view, 4> kFirst = {"success_rate", "reward",
+                                                    "loss", "action_l1"};
+
+}  // namespace
+
+std::string Headline(const v1::EvaluationResult& result) {
+  const auto& values = result.values();
+  std::vector<std::string> names;
+  for (const auto& [name, value] : values) names.push_back(name);
+  std::ranges::sort(names, {}, [](std::string_view name) {
+    return std::tuple(std::ranges::find(kFirst, name),
+                      std::ranges::count(name, '/'), name);
+  });
+  std::set<std::string> shown;
+  const auto show = [&](const std::string& name) {
+    shown.insert(name);
+    return FormatNumber(values.at(name));
+  };
+  std::vector<std::string> parts;
+  for (const std::string& name : names) {
+    const bool detail = absl::StrContains(name, '/') && !parts.empty();
+    if (detail || parts.size() == kMaxValues) break;
+    if (shown.contains(name)) continue;
+    std::string& part = parts.emplace_back(absl::StrCat(name, " ", show(name)));
+    if (values.contains(name + "_low") && values.contains(name + "_high")) {
+      absl::StrAppend(&part, " (", show(name + "_low"), " to ",
+                      show(name + "_high"), ")");
+    }
+    if (values.contains(name + "_baseline")) {
+      absl::StrAppend(&part, " (baseline ", show(name + "_baseline"), ")");
+    }
+  }
+  return absl::StrJoin(parts, ", ");
+}
+
+}  // namespace vla

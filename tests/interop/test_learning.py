@@ -1,0 +1,31 @@
+"""The shipped examples learn their tasks. Run with -s to see the figures."""
+
+import subprocess
+import sys
+
+from conftest import ROOT, run_example
+from lerobot.datasets.lerobot_dataset import LeRobotDataset
+
+
+def test_the_demo_learns_and_lerobot_opens_its_data(vlactl, tmp_path, monkeypatch):
+    demo = vlactl("demo", "--to", tmp_path / "demo")
+    rates = {rollout["step"]: rollout["values"]["success_rate"] for rollout in demo["rollouts"]}
+    print(f"demo: {rates} in {demo['seconds']:.0f} s")
+    assert rates[min(rates)] < 0.8 <= rates[max(rates)]
+    assert vlactl("status", demo["job"])["attempt"] == 2
+
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache")
+    dataset = LeRobotDataset("local/demo", root=tmp_path / "demo/tabletop-data")
+    assert dataset.num_episodes == 300
+    assert dataset[len(dataset) - 1]["observation.images.wrist"].shape == (3, 96, 96)
+
+
+def test_act_learns_metaworld_from_its_expert(vlactl, tmp_path):
+    record = ROOT / "examples/metaworld/record.py"
+    subprocess.run([sys.executable, record, tmp_path / "data"], check=True)
+    job = run_example(vlactl, "metaworld/pick-place.yaml", tmp_path / "data")
+    [result] = [entry for entry in vlactl("evals", job) if entry["suite"] == "metaworld"]
+    print(f"Meta-World: {result['values']}")
+    assert result["error"] is None
+    assert result["values"]["episodes"] == 50
+    assert result["values"]["success_rate"] >= 0.8

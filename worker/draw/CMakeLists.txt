@@ -1,0 +1,1 @@
+vla_library(vla_draw SOURCES canvas.cc chart.cc LINKS vla_base ${cairo_LIBRARY})

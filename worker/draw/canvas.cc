@@ -1,0 +1,98 @@
+#include "worker/draw/canvas.h"
+
+#include <cstring>
+
+namespace vla {
+namespace {
+
+cairo_t* NewContext(int height, int width) {
+  cairo_surface_t* surface =
+      cairo_image_surface_create(CAIRO_FORMAT_RGB24, width, height);
+  cairo_t* context = cairo_create(surface);
+  cairo_surface_destroy(surface);
+  return context;
+}
+
+void SetColor(cairo_t* context, Color color) {
+  cairo_set_source_rgb(context, color.red, color.green, color.blue);
+}
+
+}  // namespace
+
+Canvas::Canvas(int height, int width, Color background)
+    : context_(NewContext(height, width), cairo_destroy) {
+  SetColor(context_.get(), background);
+  cairo_paint(context_.get());
+  cairo_set_line_cap(context_.get(), CAIRO_LINE_CAP_ROUND);
+  cairo_set_line_join(context_.get(), CAIRO_LINE_JOIN_ROUND);
+}
+
+void Canvas::Trace(std::span<const Point> points, Color color) {
+  SetColor(context_.get(), color);
+  cairo_new_path(context_.get());
+  // The first point twice, so that a line of one point shows as a dot.
+  if (!points.empty()) cairo_move_to(context_.get(), points[0].x, points[0].y);
+  for (const Point& point : points)
+    cairo_line_to(context_.get(), point.x, point.y);
+}
+
+void Canvas::FillPolygon(std::span<const Point> corners, Color color) {
+  Trace(corners, color);
+  cairo_fill(context_.get());
+}
+
+void Canvas::DrawLine(std::span<const Point> points, Color color,
+                      double thickness) {
+  Trace(points, color);
+  cairo_set_line_width(context_.get(), thickness);
+  cairo_stroke(context_.get());
+}
+
+void Canvas::DrawText(const std::string& text, Point anchor, Color color,
+                      double align) {
+  cairo_t* context = context_.get();
+  cairo_select_font_face(context, "DejaVu Sans", CAIRO_FONT_SLANT_NORMAL,
+                         CAIRO_FONT_WEIGHT_NORMAL);
+  cairo_set_font_size(context, 12);
+  cairo_text_extents_t extents;
+  cairo_text_extents(context, text.c_str(), &extents);
+  SetColor(context, color);
+  cairo_move_to(context, anchor.x - align * extents.x_advance, anchor.y);
+  cairo_show_text(context, text.c_str());
+}
+
+std::vector<uint8_t> Canvas::Rgb() const {
+  cairo_surface_t* surface = cairo_get_target(context_.get());
+  cairo_surface_flush(surface);
+  const int height = cairo_image_surface_get_height(surface);
+  const int width = cairo_image_surface_get_width(surface);
+  const uint8_t* row = cairo_image_surface_get_data(surface);
+  std::vector<uint8_t> rgb(size_t{3} * height * width);
+  auto out = rgb.begin();
+  for (int y = 0; y < height;
+       ++y, row += cairo_image_surface_get_stride(surface)) {
+    for (int x = 0; x < width; ++x) {
+      uint32_t pixel = 0;
+      std::memcpy(&pixel, row + x * sizeof(pixel), sizeof(pixel));
+      for (const int shift : {16, 8, 0})
+        *out++ = static_cast<uint8_t>(pixel >> shift);
+    }
+  }
+  return rgb;
+}
+
+absl::Status Canvas::WritePng(const fs::path& path) const {
+  std::string png;
+  const cairo_status_t status = cairo_surface_write_to_png_stream(
+      cairo_get_target(context_.get()),
+      [](void* out, const unsigned char* bytes, unsigned size) {
+        static_cast<std::string*>(out)->append(bytes, bytes + size);
+        return CAIRO_STATUS_SUCCESS;
+      },
+      &png);
+  if (status == CAIRO_STATUS_SUCCESS) return WriteFileAtomically(path, png);
+  return absl::InternalError(absl::StrCat("cannot draw ", path.string(), ": ",
+                                          cairo_status_to_string(status)));
+}
+
+}  // namespace vla

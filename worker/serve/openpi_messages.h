@@ -1,0 +1,36 @@
+// The messages of openpi's protocol: MessagePack, with its own form for arrays.
+#ifndef VLA_WORKER_SERVE_OPENPI_MESSAGES_H_
+#define VLA_WORKER_SERVE_OPENPI_MESSAGES_H_
+
+#include <ATen/ATen.h>
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+
+namespace vla {
+
+// A request's entries. The keys of nested maps are joined with "/". An entry
+// that holds no numbers has an error, which matters only if it is wanted.
+using Request = std::map<std::string, absl::StatusOr<at::Tensor>>;
+
+absl::StatusOr<Request> DecodeRequest(std::string_view message);
+
+struct Reply {
+  // Float, [steps, width].
+  at::Tensor actions;
+  // In the model, and for the whole request.
+  double policy_ms = 0;
+  double server_ms = 0;
+  // The `server_ms` of the connection's reply before.
+  std::optional<double> previous_ms = {};
+};
+
+std::string EncodeReply(const Reply& reply);
+
+}  // namespace vla
+
+#endif  // VLA_WORKER_SERVE_OPENPI_MESSAGES_H_

@@ -1,0 +1,136 @@
+#include "worker/serve/policy_server.h"
+
+#include <cmath>
+#include <iostream>
+#include <utility>
+
+#include "absl/strings/str_format.h"
+#include "absl/time/clock.h"
+#include "common/base/random.h"
+#include "common/base/text.h"
+#include "worker/nn/exceptions.h"
+#include "worker/serve/action_stream.h"
+#include "worker/serve/observation_reader.h"
+
+namespace vla {
+namespace {
+
+double MillisecondsSince(absl::Time start) {
+  return absl::ToDoubleMilliseconds(absl::Now() - start);
+}
+
+bool SameProportions(const at::Tensor& picture, int64_t height, int64_t width) {
+  const double ratio = static_cast<double>(picture.size(0) * width) /
+                       static_cast<double>(picture.size(1) * height);
+  return std::abs(ratio - 1) < 0.05;
+}
+
+// One client's requests.
+class PolicyConversation {
+ public:
+  PolicyConversation(const TrainedPolicy& policy, ObservationReader reader)
+      : policy_(policy),
+        reader_(std::move(reader)),
+        stream_(policy.model().execution()) {}
+
+  absl::StatusOr<std::string> operator()(std::string_view message) {
+    return Guarded([&] { return Answer(message); });
+  }
+
+ private:
+  absl::StatusOr<std::string> Answer(std::string_view message) {
+    const absl::Time received = absl::Now();
+    VLA_ASSIGN_OR_RETURN(const Request request, DecodeRequest(message));
+    VLA_ASSIGN_OR_RETURN(const Observation observation, reader_.Read(request));
+    if (!previous_ms_) WarnOfStretching(observation);
+    if (const auto reset = request.find("reset"); reset != request.end()) {
+      VLA_ASSIGN_OR_RETURN(const at::Tensor flag,
+                           WithContext(reset->second, "reset"));
+      if (flag.any().item<bool>()) {
+        stream_ = ActionStream(policy_.model().execution());
+        requests_ = 0;
+      }
+    }
+
+    const absl::Time started = absl::Now();
+    const uint64_t seed = DeriveSeed("serving", {requests_++});
+    Reply reply = {
+        stream_.Next(policy_.Predict({&observation, 1}, {&seed, 1})[0])};
+    if (!reply.actions.isfinite().all().item<bool>()) {
+      return absl::OutOfRangeError(
+          "the policy's actions are not finite; check the observation's units");
+    }
+    reply.policy_ms = MillisecondsSince(started);
+    reply.server_ms = MillisecondsSince(received);
+    reply.previous_ms = std::exchange(previous_ms_, reply.server_ms);
+    return EncodeReply(reply);
+  }
+
+  // openpi's clients often pad their pictures to a square, and training did
+  // not.
+  void WarnOfStretching(const Observation& observation) const {
+    for (const v1::Feature& input : policy_.inputs()) {
+      if (!input.has_camera()) continue;
+      const at::Tensor& picture = observation.at(input.name());
+      const auto [height, width] = policy_.PictureSize(input);
+      const v1::Feature::Camera& stored = input.camera();
+      const bool resized_for_us =
+          picture.size(0) == height && picture.size(1) == width;
+      if (resized_for_us ||
+          SameProportions(picture, stored.height(), stored.width()))
+        continue;
+      std::cerr << absl::StrFormat(
+          "warning: %s comes as %dx%d, but was recorded as %dx%d. Send it "
+          "neither cropped nor padded.\n",
+          Printable(input.name()), picture.size(1), picture.size(0),
+          stored.width(), stored.height());
+    }
+  }
+
+  const TrainedPolicy& policy_;
+  ObservationReader reader_;
+  ActionStream stream_;
+  uint64_t requests_ = 0;
+  std::optional<double> previous_ms_;
+};
+
+}  // namespace
+
+nlohmann::ordered_json PolicyMetadata(const TrainedPolicy& policy) {
+  using Json = nlohmann::ordered_json;
+  Json inputs = Json::object();
+  for (const v1::Feature& input : policy.inputs()) {
+    inputs[input.name()] =
+        input.has_camera()
+            ? Json{input.camera().height(), input.camera().width(), 3}
+            : Json::array({input.vector().width()});
+  }
+  const Execution execution = policy.model().execution();
+  const auto& names = policy.action().names();
+  return {
+      {"step", policy.manifest().step()},
+      {"fps", policy.manifest().data().fps()},
+      {"inputs", inputs},
+      {"action_horizon", execution.action_steps},
+      {"action_dim", policy.action().width()},
+      {"action_names", std::vector<std::string>(names.begin(), names.end())},
+      {"temporal_ensembling", execution.ensemble_coeff.has_value()}};
+}
+
+absl::StatusOr<std::unique_ptr<WebSocketServer>> ServePolicy(
+    const TrainedPolicy& policy, const v1::ServeOrders& orders) {
+  VLA_ASSIGN_OR_RETURN(KeyMap map, ParseKeyMap(orders.map()));
+  VLA_ASSIGN_OR_RETURN(
+      ObservationReader reader,
+      ObservationReader::Create(policy.inputs(), std::move(map)));
+  std::string greeting;
+  nlohmann::ordered_json::to_msgpack(PolicyMetadata(policy), greeting);
+  return WebSocketServer::Start(
+      {.host = orders.host(),
+       .port = orders.port(),
+       .api_key = orders.api_key(),
+       .greeting = std::move(greeting),
+       .conversation = PolicyConversation(policy, std::move(reader))});
+}
+
+}  // namespace vla

@@ -1,0 +1,24 @@
+#ifndef VLA_WORKER_SERVE_POLICY_SERVER_H_
+#define VLA_WORKER_SERVE_POLICY_SERVER_H_
+
+#include <memory>
+
+#include "nlohmann/json.hpp"
+#include "proto/serving.pb.h"
+#include "worker/serve/trained_policy.h"
+#include "worker/serve/websocket_server.h"
+
+namespace vla {
+
+// What a client is told when it connects: the inputs, and the actions' form.
+nlohmann::ordered_json PolicyMetadata(const TrainedPolicy& policy);
+
+// Serves `policy`, which outlives the server, as openpi's server does. `orders`
+// give the address, the key and the map. A connection is one episode, until a
+// request has a true `reset`.
+absl::StatusOr<std::unique_ptr<WebSocketServer>> ServePolicy(
+    const TrainedPolicy& policy, const v1::ServeOrders& orders);
+
+}  // namespace vla
+
+#endif  // VLA_WORKER_SERVE_POLICY_SERVER_H_

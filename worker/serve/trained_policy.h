@@ -1,0 +1,53 @@
+#ifndef VLA_WORKER_SERVE_TRAINED_POLICY_H_
+#define VLA_WORKER_SERVE_TRAINED_POLICY_H_
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "worker/data/image.h"
+#include "worker/train/checkpoint.h"
+
+namespace vla {
+
+// What a robot senses at one moment, by feature:
+//   a vector  [width], float, in the robot's units
+//   a camera  [height, width, 3], uint8, RGB, of any size
+using Observation = TensorMap;
+
+// A checkpoint's model, with the processing that it was trained with. It runs
+// in fp32. Thread-safe.
+class TrainedPolicy {
+ public:
+  TrainedPolicy(v1::Manifest manifest, std::unique_ptr<Model> model,
+                at::Device device);
+  static absl::StatusOr<TrainedPolicy> Load(const Checkpoint& checkpoint,
+                                            at::Device device);
+
+  const v1::Manifest& manifest() const { return manifest_; }
+  const Model& model() const { return *model_; }
+  at::Device device() const { return device_; }
+
+  // The features that an observation must have.
+  const std::vector<v1::Feature>& inputs() const { return inputs_; }
+  const v1::Feature::Vector& action() const;
+  // The height and width that the model sees.
+  std::array<int64_t, 2> PictureSize(const v1::Feature& camera) const;
+
+  // A chunk for each observation: [n, horizon, width], in the robot's units.
+  // Whatever is random about chunk i comes from `seeds[i]`.
+  at::Tensor Predict(std::span<const Observation> observations,
+                     std::span<const uint64_t> seeds) const;
+
+ private:
+  v1::Manifest manifest_;
+  std::unique_ptr<Model> model_;
+  at::Device device_;
+  std::vector<v1::Feature> inputs_;
+};
+
+}  // namespace vla
+
+#endif  // VLA_WORKER_SERVE_TRAINED_POLICY_H_
