@@ -179,7 +179,9 @@ class JobReader {
   static const Field* Rival(const Message& message, const Field& field) {
     const auto* choice = field.real_containing_oneof();
     if (choice == nullptr) return nullptr;
-    return message.GetReflection()->GetOneofFieldDescriptor(message, choice);
+    const Field* chosen =
+        message.GetReflection()->GetOneofFieldDescriptor(message, choice);
+    return chosen == &field ? nullptr : chosen;
   }
 
   void ReadField(const YAML::Node& node, Message& message, const Field& field,
@@ -273,6 +275,8 @@ class JobReader {
         verbatim || text.empty() ? YAML::Node(text) : YAML::Load(text);
     if (indexed) {
       ReadValue(node, message, *field, index, key);
+    } else if (node.IsNull()) {
+      message.GetReflection()->ClearField(&message, field);
     } else {
       ReadField(node, message, *field, key);
     }

@@ -4,6 +4,7 @@ import argparse
 import warnings
 from pathlib import Path
 
+import datasets
 import metaworld
 import numpy as np
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
@@ -26,6 +27,7 @@ def main() -> None:
     options = parser.parse_args()
     # The experts rely on the environment to clip their actions, and say so at every step.
     warnings.filterwarnings("ignore", "Constant")
+    datasets.disable_progress_bars()
 
     expert = ENV_POLICY_MAP[options.task]()
     random = np.random.default_rng(0)

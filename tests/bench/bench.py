@@ -49,7 +49,9 @@ def json_lines(*command: object) -> Iterator[Iterator[dict[str, Any]]]:
 def our_job(data: Path, scratch: Path) -> Iterator[str]:
     os.environ["VLA_HOME"] = str(scratch)
     try:
-        yield vlactl("submit", JOB, "--set", f"data.datasets.0.path={data}")["id"]
+        # The peer evaluates nothing.
+        settings = ["--set", f"data.datasets.0.path={data}", "--set", "evaluation.at_end=false"]
+        yield vlactl("submit", JOB, *settings)["id"]
     finally:
         vlactl("down")
 

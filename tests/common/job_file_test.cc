@@ -45,6 +45,14 @@ TEST_F(JobFileTest, FillsInDefaults) {
   EXPECT_EQ(WithDefaults(job).DebugString(), job.DebugString());
 }
 
+TEST_F(JobFileTest, OverridesMergeIntoASectionOrClearIt) {
+  const v1::Job job =
+      Must(Read(kPlain, {"train={steps: 5, seed: 2}", "train.schedule=null"}));
+  EXPECT_EQ(job.train().steps(), 5);
+  EXPECT_EQ(job.train().optimizer().lr(), 0.0001);
+  EXPECT_FALSE(job.train().has_schedule());
+}
+
 TEST_F(JobFileTest, ReadsFilesAsPeopleSaveThem) {
   const std::string expected = Must(Read(kPlain)).DebugString();
   std::string utf16 = "\xFF\xFE";
@@ -157,12 +165,14 @@ TEST_F(JobFileTest, BlamesTheOverride) {
 }
 
 TEST(JobDocsTest, EveryExampleIsValid) {
-  const std::vector<std::string> names = NamesIn(SourcePath("examples"));
-  EXPECT_THAT(names, Not(IsEmpty()));
-  for (const std::string& name : names) {
-    if (!name.ends_with(".yaml")) continue;
-    EXPECT_EQ(ErrorOf(ReadJobFile(SourcePath("examples") / name)), "ok");
+  int jobs = 0;
+  for (const auto& entry :
+       fs::recursive_directory_iterator(SourcePath("examples"))) {
+    if (entry.path().extension() != ".yaml") continue;
+    EXPECT_EQ(ErrorOf(ReadJobFile(entry.path())), "ok");
+    ++jobs;
   }
+  EXPECT_GT(jobs, 0);
 }
 
 TEST(JobDocsTest, EveryKeyIsDescribed) {

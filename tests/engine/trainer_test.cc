@@ -53,9 +53,8 @@ TEST_F(TrainerTest, SavingForEvaluationsChangesNoBit) {
   const Recorder run = Train(
       dropout +
       "evaluation { suites { tabletop {} every_steps: 4 at_start: true } }");
-  EXPECT_THAT(
-      NamesIn(run.checkpoints[0].parent_path()),
-      ElementsAre(HasSubstr("00-"), HasSubstr("04-"), HasSubstr("06-")));
+  EXPECT_THAT(NamesIn(run.checkpoints[0].parent_path()),
+              ElementsAre("step-000000", "step-000004", "step-000006"));
   EXPECT_TRUE(
       SameBits(run.checkpoints.back(), Train(dropout).checkpoints.back()));
 }

@@ -49,7 +49,7 @@ def observe(sample):
 
 
 def test_lerobot_opens_the_recording(recording, dataset):
-    assert dataset.meta.info["codebase_version"] == "v3.0"
+    assert dataset.meta.info.codebase_version == "v3.0"
     assert (dataset.num_episodes, len(dataset)) == (8, recording["frames"])
     samples = list(dataset)
     assert {sample["task"] for sample in samples} == {

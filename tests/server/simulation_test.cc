@@ -213,7 +213,8 @@ class Simulation {
           EXPECT_TRUE(
               disk_.contains(assignment.evaluation().checkpoint().path()));
           EXPECT_TRUE(evaluating.insert(assignment.job_id()).second);
-          if (!assignment.evaluation().shared()) {
+          if (!assignment.evaluation().shared() &&
+              assignment.goal() == v1::Assignment::GOAL_RUN) {
             EXPECT_TRUE(
                 slots
                     .emplace(worker.identity.name(), assignment.ranks(0).slot())
