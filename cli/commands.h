@@ -31,6 +31,7 @@ struct Options {
   bool watch = false;
   // logs
   std::optional<int> rank;
+  // logs and cancel
   std::optional<int64_t> evaluation;
   bool follow = false;
   // metrics
@@ -84,6 +85,7 @@ absl::Status ExportCommand(Client& client, const Options& options);
 // evaluate.cc
 absl::Status EvalCommand(Client& client, const Options& options);
 absl::Status EvalsCommand(Client& client, const Options& options);
+absl::Status CancelEvaluation(Client& client, const Options& options);
 
 // serve.cc
 absl::Status ServeCommand(Client& client, const Options& options);

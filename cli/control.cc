@@ -101,6 +101,7 @@ absl::Status WatchCommand(Client& client, const Options& options) {
 }
 
 absl::Status CancelCommand(Client& client, const Options& options) {
+  if (options.evaluation) return CancelEvaluation(client, options);
   v1::JobRequest request;
   request.set_job(options.job);
   VLA_ASSIGN_OR_RETURN(v1::JobStatus job,

@@ -89,6 +89,26 @@ absl::Status EvalCommand(Client& client, const Options& options) {
                                       evaluation.id(), "` shows its output")));
 }
 
+absl::Status CancelEvaluation(Client& client, const Options& options) {
+  v1::CancelEvaluationRequest request;
+  request.set_job(options.job);
+  request.set_id(options.evaluation.value_or(0));
+  VLA_ASSIGN_OR_RETURN(const v1::JobStatus job,
+                       client.Call(&Client::Stub::CancelEvaluation, request));
+  v1::Evaluation evaluation;
+  evaluation.set_id(request.id());
+  evaluation.set_state(v1::Evaluation::STATE_RUNNING);
+  VLA_ASSIGN_OR_RETURN(evaluation,
+                       AwaitEnd(client, job.id(), evaluation, /*quiet=*/true));
+  if (options.json) {
+    PrintJson(AsJson(evaluation));
+  } else {
+    std::cout << "Evaluation " << evaluation.id()
+              << " has ended: " << StateName(evaluation.state()) << ".\n";
+  }
+  return absl::OkStatus();
+}
+
 absl::Status EvalsCommand(Client& client, const Options& options) {
   VLA_ASSIGN_OR_RETURN(const v1::JobStatus job, client.GetJob(options.job));
   Listing listing(options.json, {"ID", "SUITE", "STEP", "STATE", "RESULT"},
@@ -101,8 +121,8 @@ absl::Status EvalsCommand(Client& client, const Options& options) {
       &v1::ListEvaluationsResponse::evaluations, &v1::Evaluation::id, request,
       [&](const v1::Evaluation& evaluation) {
         has_media |= !evaluation.result().media().empty();
-        const bool best = job.has_best() && evaluation.has_step() &&
-                          evaluation.step() == job.best().step();
+        const bool best =
+            evaluation.has_step() && IsBest(job, evaluation.step());
         listing.Add(
             evaluation,
             {absl::StrCat(evaluation.id()), evaluation.suite(),

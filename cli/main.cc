@@ -152,7 +152,10 @@ class CommandLine {
             "succeeded.");
     AddForJob("wait", "Wait silently until a job ends", WaitCommand)
         .footer("Exits with 0 only if it succeeded.");
-    AddForJob("cancel", "Make a job save a checkpoint and stop", CancelCommand);
+    AddForJob("cancel", "Make a job save a checkpoint and stop", CancelCommand)
+        .add_option("--eval", options_.evaluation,
+                    "Cancel this evaluation instead")
+        ->type_name("ID");
   }
 
   void AddPolicyCommands() {

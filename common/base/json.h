@@ -9,7 +9,7 @@
 namespace vla {
 
 // Reads JSON that somebody else wrote. Refuses deep nesting, and anything but
-// an object.
+// an object. Python's NaN and Infinity become null.
 absl::StatusOr<nlohmann::ordered_json> ParseJsonObject(std::string_view text);
 
 }  // namespace vla

@@ -9,11 +9,11 @@
 #include <array>
 #include <cerrno>
 #include <cstring>
-#include <fstream>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "absl/time/clock.h"
 
 namespace vla {
 namespace {
@@ -120,7 +120,8 @@ std::optional<ExitStatus> PollForExit(pid_t pid) {
   return ExitStatus(status);
 }
 
-void SignalSession(pid_t leader, int signal) {
+int SignalSession(pid_t leader, int signal) {
+  int count = 0;
   // A whole group is signalled at once, so none of it can fork and slip away.
   if (getpgrp() != leader) kill(-leader, signal);
   for (const auto& entry : fs::directory_iterator("/proc")) {
@@ -128,8 +129,10 @@ void SignalSession(pid_t leader, int signal) {
     if (absl::SimpleAtoi(entry.path().filename().native(), &pid) &&
         pid != getpid() && getsid(pid) == leader) {
       kill(pid, signal);
+      ++count;
     }
   }
+  return count;
 }
 
 void LowerPriority(pid_t leader) {
@@ -137,7 +140,15 @@ void LowerPriority(pid_t leader) {
   constexpr int kNiceness = 10;
   setpriority(PRIO_PGRP, leader, kNiceness);
   // Where the kernel groups by session, niceness alone counts only within one.
-  std::ofstream(absl::StrCat("/proc/", leader, "/autogroup")) << kNiceness;
+  const auto group =
+      OpenFile(absl::StrCat("/proc/", leader, "/autogroup"), O_WRONLY);
+  const std::string text = absl::StrCat(kNiceness);
+  // It takes one such change in 100 ms.
+  for (int tries = 0; group.ok() && tries < 10; ++tries) {
+    if (write(group->get(), text.data(), text.size()) >= 0 || errno != EAGAIN)
+      break;
+    absl::SleepFor(absl::Milliseconds(25));
+  }
 }
 
 bool IsDying(pid_t pid) {

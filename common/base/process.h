@@ -52,8 +52,8 @@ ExitStatus WaitForExit(pid_t pid);
 std::optional<ExitStatus> PollForExit(pid_t pid);
 
 // Sends `signal` to every process in the session that `leader` began, but for
-// the caller.
-void SignalSession(pid_t leader, int signal);
+// the caller, and returns their number.
+int SignalSession(pid_t leader, int signal);
 
 // Makes a detached child, its threads and its children yield to other work.
 void LowerPriority(pid_t leader);

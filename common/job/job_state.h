@@ -30,6 +30,10 @@ inline bool HasEnded(v1::Evaluation::State state) {
          state != v1::Evaluation::STATE_RUNNING;
 }
 
+inline bool IsBest(const v1::JobStatus& job, int64_t step) {
+  return job.has_best() && job.best().step() == step;
+}
+
 }  // namespace vla
 
 #endif  // VLA_COMMON_JOB_JOB_STATE_H_

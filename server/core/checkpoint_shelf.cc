@@ -15,10 +15,6 @@ const v1::Checkpoint* CheckpointShelf::Find(int64_t step) const {
                                                               : nullptr;
 }
 
-bool CheckpointShelf::IsBest(int64_t step) const {
-  return ledger_.status().has_best() && ledger_.status().best().step() == step;
-}
-
 absl::StatusOr<v1::Checkpoint> CheckpointShelf::Choose(
     const v1::CheckpointChoice& choice) const {
   const v1::JobStatus& status = ledger_.status();
@@ -45,7 +41,7 @@ absl::StatusOr<v1::Checkpoint> CheckpointShelf::Choose(
         "; `vlactl checkpoints ", status.id(), "` lists those that it has"));
   }
   v1::Checkpoint checkpoint = *found;
-  checkpoint.set_best(IsBest(step));
+  checkpoint.set_best(IsBest(ledger_.status(), step));
   return checkpoint;
 }
 
@@ -76,14 +72,16 @@ void CheckpointShelf::ApplyRetention(const std::set<int64_t>& in_use) {
       std::ssize(checkpoints_) - ledger_.job().checkpoint().keep();
   for (int64_t index = surplus - 1; index >= 0; --index) {
     const int64_t step = checkpoints_[index].step();
-    if (!IsBest(step) && !held_.contains(step) && !in_use.contains(step))
+    if (!IsBest(ledger_.status(), step) && !held_.contains(step) &&
+        !in_use.contains(step))
       Drop(index);
   }
 }
 
 void CheckpointShelf::Drop(size_t index) {
   const v1::Checkpoint& checkpoint = checkpoints_[index];
-  if (IsBest(checkpoint.step())) ledger_.EditStatus().clear_best();
+  if (IsBest(ledger_.status(), checkpoint.step()))
+    ledger_.EditStatus().clear_best();
   ledger_.Record(row::RemoveCheckpoint{checkpoint.step()});
   ledger_.Edit().add_paths_to_delete(checkpoint.path());
   checkpoints_.erase(checkpoints_.begin() + static_cast<ptrdiff_t>(index));

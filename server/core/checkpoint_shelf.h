@@ -35,7 +35,6 @@ class CheckpointShelf {
   void ApplyRetention(const std::set<int64_t>& in_use);
 
  private:
-  bool IsBest(int64_t step) const;
   void Drop(size_t index);
 
   std::vector<v1::Checkpoint> checkpoints_;

@@ -182,7 +182,7 @@ std::vector<EvaluationHost> Coordinator::EvaluationHosts() const {
     }
     for (const v1::EvaluationRecord* running : EvaluationsOn(name)) {
       if (running->evaluation().shared()) {
-        ++host.guests;
+        host.guests.push_back(running->slot());
       } else if (host.slots[running->slot()] == Slot::kFree) {
         host.slots[running->slot()] = Slot::kBusy;
       }

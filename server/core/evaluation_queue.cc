@@ -143,7 +143,8 @@ absl::StatusOr<Evaluation> EvaluationQueue::Request(
                          shelf_.Choose(choice));
     step = checkpoint.step();
   }
-  if (std::ranges::count_if(active_, [](const auto& entry) {
+  if (Find(suite->name(), step) == nullptr &&
+      std::ranges::count_if(active_, [](const auto& entry) {
         return entry.second.evaluation().requested();
       }) >= kMaxRequests) {
     return absl::ResourceExhaustedError(
@@ -157,15 +158,21 @@ absl::StatusOr<Evaluation> EvaluationQueue::Request(
   return record.evaluation();
 }
 
-v1::EvaluationRecord& EvaluationQueue::FindOrAdd(const std::string& suite,
-                                                 std::optional<int64_t> step) {
+v1::EvaluationRecord* EvaluationQueue::Find(const std::string& suite,
+                                            std::optional<int64_t> step) {
   for (auto& [id, record] : active_) {
     const Evaluation& other = record.evaluation();
     if (other.suite() == suite && record.stop() != Record::STOP_FOR_GOOD &&
         (other.has_step() ? other.step() == step : !step)) {
-      return record;
+      return &record;
     }
   }
+  return nullptr;
+}
+
+v1::EvaluationRecord& EvaluationQueue::FindOrAdd(const std::string& suite,
+                                                 std::optional<int64_t> step) {
+  if (Record* found = Find(suite, step)) return *found;
   v1::EvaluationTally& tally = *ledger_.Edit().mutable_tally();
   tally.set_last_id(tally.last_id() + 1);
   Record& record = active_[tally.last_id()];
@@ -190,11 +197,7 @@ int64_t EvaluationQueue::NextStep() const {
 
 void EvaluationQueue::Bind(Record& record, int64_t step) {
   record.clear_least_step();
-  Evaluation& evaluation = *record.mutable_evaluation();
-  evaluation.set_step(step);
-  evaluation.set_folder(absl::StrCat(ledger_.status().checkpoint_dir(),
-                                     "/evaluations/", evaluation.suite(),
-                                     "-step-", step, "-", evaluation.id()));
+  record.mutable_evaluation()->set_step(step);
 }
 
 void EvaluationQueue::BindRequests() {
@@ -292,6 +295,11 @@ void EvaluationQueue::Start(int64_t id, const Seat& seat) {
   record.set_on_gpu(seat.on_gpu);
   Evaluation& evaluation = *record.mutable_evaluation();
   evaluation.set_state(Evaluation::STATE_RUNNING);
+  // An earlier start may still be writing, on a host that is cut off.
+  evaluation.set_folder(absl::StrCat(
+      ledger_.status().checkpoint_dir(), "/evaluations/", evaluation.suite(),
+      "-step-", evaluation.step(), "-", id,
+      record.attempt() > 1 ? absl::StrCat("-attempt-", record.attempt()) : ""));
   evaluation.set_worker(seat.worker);
   evaluation.set_shared(seat.shared);
   evaluation.set_started_ms(ledger_.now_ms());
@@ -403,6 +411,17 @@ void EvaluationQueue::CancelScheduled(std::string_view why) {
       Cancel(*record, why);
     }
   }
+}
+
+absl::Status EvaluationQueue::Cancel(int64_t id) {
+  if (id < 1 || id > ledger_.record().tally().last_id()) {
+    return absl::NotFoundError(
+        absl::StrCat("there is no evaluation ", id, "; `vlactl evals ",
+                     ledger_.status().id(), "` lists them"));
+  }
+  if (const auto found = active_.find(id); found != active_.end())
+    Cancel(found->second, "somebody asked for that");
+  return absl::OkStatus();
 }
 
 void EvaluationQueue::Cancel(Record& record, std::string_view why) {

@@ -50,6 +50,9 @@ class EvaluationQueue {
 
   absl::StatusOr<v1::Evaluation> Request(const v1::EvaluationRequest& request);
 
+  // Leaves one that has ended as it is.
+  absl::Status Cancel(int64_t id);
+
   // The next of each suite that runs none.
   std::vector<const v1::EvaluationRecord*> Ready() const;
   // REQUIRES: it is Ready().
@@ -79,6 +82,7 @@ class EvaluationQueue {
   // A copy, so that the caller may end them as it goes.
   std::vector<Record*> Active();
   std::vector<Record*> RunningOn(const std::string& worker);
+  Record* Find(const std::string& suite, std::optional<int64_t> step);
   Record& FindOrAdd(const std::string& suite, std::optional<int64_t> step);
   void Bind(Record& record, int64_t step);
   int64_t NextStep() const;

@@ -339,6 +339,11 @@ void JobMachine::OnTick() {
 absl::Status JobMachine::Cancel() {
   if (record().cancel_requested()) return absl::OkStatus();
   if (HasEnded(status().state())) {
+    // Those of a job that failed go on until now.
+    if (evaluations_.HasScheduled()) {
+      evaluations_.CancelScheduled("the job was cancelled");
+      return absl::OkStatus();
+    }
     return absl::FailedPreconditionError(absl::StrCat(
         "job ", id(), " has already ", StateName(status().state())));
   }

@@ -120,11 +120,13 @@ std::optional<Seat> PlaceEvaluation(const v1::JobRecord& job,
   for (const EvaluationHost* host : ranked) {
     const int slots = host->worker->slots_size();
     if ((home_is_there && !is_home(*host)) ||
-        host->guests >= std::max(2, slots))
+        std::ssize(host->guests) >= std::max(2, slots))
       continue;
-    // Guests take turns among the slots, so that they spread over the GPUs.
-    const int slot = host->guests % slots;
-    const bool on_gpu = cuda && HasGpus(*host) && !retry;
+    // Two guests of one GPU would both count on the same free memory.
+    int slot = 0;
+    while (std::ranges::count(host->guests, slot) > 0) ++slot;
+    const bool on_gpu = cuda && HasGpus(*host) && !retry && slot < slots;
+    slot %= slots;
     if (on_gpu && host->slots[slot] == Slot::kStarting) continue;
     return Seat{host->worker->name(), slot, on_gpu, /*shared=*/true};
   }

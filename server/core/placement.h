@@ -54,8 +54,8 @@ struct EvaluationHost {
   };
   const v1::WorkerIdentity* worker;
   std::vector<Slot> slots = {};
-  // The evaluations here that share a slot.
-  int guests = 0;
+  // The slot of each evaluation here that shares one.
+  std::vector<int> guests = {};
 };
 
 struct Seat {

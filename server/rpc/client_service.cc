@@ -46,8 +46,7 @@ grpc::Status ClientService::ReadPage(const v1::HistoryRequest& request,
   if (status.ok()) status = history_.Read(job.id(), after, page);
   if constexpr (std::is_same_v<Page, v1::ListCheckpointsResponse>) {
     for (v1::Checkpoint& checkpoint : *page.mutable_checkpoints()) {
-      checkpoint.set_best(job.has_best() &&
-                          checkpoint.step() == job.best().step());
+      checkpoint.set_best(IsBest(job, checkpoint.step()));
     }
   }
   return ToGrpc(status);
@@ -181,6 +180,16 @@ grpc::Status ClientService::RequestEvaluation(
   return ToGrpc(UpdateJob(request->job(), [&](JobMachine& job) -> absl::Status {
     VLA_ASSIGN_OR_RETURN(*response, job.evaluations().Request(*request));
     return absl::OkStatus();
+  }));
+}
+
+grpc::Status ClientService::CancelEvaluation(
+    Context* /*context*/, const v1::CancelEvaluationRequest* request,
+    v1::JobStatus* response) {
+  return ToGrpc(UpdateJob(request->job(), [&](JobMachine& job) {
+    absl::Status status = job.evaluations().Cancel(request->id());
+    *response = job.FullStatus();
+    return status;
   }));
 }
 

@@ -45,6 +45,9 @@ class ClientService final : public v1::Coordinator::Service {
   grpc::Status RequestEvaluation(Context* context,
                                  const v1::EvaluationRequest* request,
                                  v1::Evaluation* response) override;
+  grpc::Status CancelEvaluation(Context* context,
+                                const v1::CancelEvaluationRequest* request,
+                                v1::JobStatus* response) override;
   grpc::Status ListEvaluations(Context* context,
                                const v1::HistoryRequest* request,
                                v1::ListEvaluationsResponse* response) override;

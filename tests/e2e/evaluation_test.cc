@@ -143,6 +143,11 @@ TEST_F(EvaluationE2eTest, ACommandEndsWithItsChildren) {
   Ask({"cancel", job});
   await_child_gone(child);
   EXPECT_EQ(Ask({"evals", job}).at(0)["state"], "cancelled");
+
+  Ask({"eval", job});
+  child = AwaitPid("pid");
+  EXPECT_EQ(Ask({"cancel", job, "--eval", "2"})["state"], "cancelled");
+  await_child_gone(child);
 }
 
 TEST_F(EvaluationE2eTest, ExplainsAResultThatIsNoGood) {
@@ -160,8 +165,9 @@ TEST_F(EvaluationE2eTest, ExplainsAResultThatIsNoGood) {
     EXPECT_EQ(outcome.code, 1);
     EXPECT_THAT(outcome.err, HasSubstr(error));
   }
-  Write(dir_ / "given.json", "\xEF\xBB\xBF{\"a\": 1e-4}\r\n");
-  EXPECT_EQ(Ask({"eval", job, "--wait"})["values"]["a"], 1e-4);
+  Write(dir_ / "given.json", "\xEF\xBB\xBF{\"a\": 1e-4, \"NaN\": NaN}\r\n");
+  EXPECT_EQ(Ask({"eval", job, "--wait"})["values"],
+            Json({{"a", 1e-4}, {"NaN", nullptr}}));
 }
 
 TEST_F(EvaluationE2eTest, StopsEarlyAndExportsTheBest) {

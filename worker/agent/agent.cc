@@ -121,7 +121,9 @@ void Agent::Converge() {
 
 // Ranks that the coordinator gave up while we were away may still be dying.
 bool Agent::SlotsAreFree(const v1::Assignment& assignment) const {
-  if (assignment.evaluation().shared()) return true;
+  if (assignment.evaluation().shared() ||
+      assignment.goal() == v1::Assignment::GOAL_KILL)
+    return true;
   return std::ranges::none_of(ranks_, [&](const Rank& rank) {
     return rank.process->HoldsSlot() &&
            std::ranges::count(assignment.ranks(), rank.slot,

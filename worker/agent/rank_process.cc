@@ -37,13 +37,15 @@ absl::StatusOr<std::unique_ptr<RankProcess>> RankProcess::Start(
       .arguments = {SiblingProgram("vla-rank"),
                     orders.assignment().has_evaluation() ? "evaluate"
                                                          : "train"},
-      .environment = {{"CUDA_VISIBLE_DEVICES", absl::StrJoin(gpu_uuids, ",")},
-                      {"MKL_NUM_THREADS", threads},
+      .environment = {{"MKL_NUM_THREADS", threads},
                       {"OMP_NUM_THREADS", threads},
                       {"VLA_TOKEN", std::nullopt}},
       .outputs = {output.write_end.get(), output.write_end.get(),
                   sockets.second.fd()},
       .detach = true};
+  // An evaluation on the CPU may have a command that renders on a GPU.
+  if (!gpu_uuids.empty() || !orders.assignment().has_evaluation())
+    command.environment["CUDA_VISIBLE_DEVICES"] = absl::StrJoin(gpu_uuids, ",");
   // Idle OpenMP threads would spin for 200 ms on cores that loaders need.
   if (!std::getenv("KMP_BLOCKTIME")) command.environment["KMP_BLOCKTIME"] = "1";
   VLA_ASSIGN_OR_RETURN(const pid_t pid, Spawn(command));

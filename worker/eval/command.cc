@@ -14,6 +14,7 @@
 #include "common/base/json.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
+#include "worker/eval/gpu_room.h"
 #include "worker/eval/suite.h"
 #include "worker/serve/policy_server.h"
 
@@ -41,6 +42,11 @@ Command CommandFor(const EvaluationTask& task, const WebSocketServer& server) {
                       {"VLA_STEP", absl::StrCat(task.policy.manifest().step())},
                       {"PYTHONUNBUFFERED", "1"}},
       .working_dir = settings.working_dir()};
+  if (!task.gpu_uuid.empty()) {
+    // robosuite, and so LIBERO, takes only numbers here.
+    command.environment["CUDA_VISIBLE_DEVICES"] = GpuNumber(task.gpu_uuid);
+    command.environment["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID";
+  }
   for (const std::string& word : settings.run()) {
     command.arguments.push_back(
         absl::StrReplaceAll(word, {{"{url}", server.url()},
@@ -65,6 +71,14 @@ class Program {
       PassOnOutput(/*wait_ms=*/20);
     PassOnOutput(/*wait_ms=*/0);
     return status;
+  }
+
+  // A wrapper script ends at once, while its children still tidy up.
+  void AwaitAll(absl::Duration limit) {
+    const absl::Time deadline = absl::Now() + limit;
+    Await(limit);
+    while (SignalSession(getpid(), 0) > 0 && absl::Now() < deadline)
+      PassOnOutput(/*wait_ms=*/20);
   }
 
   // For the end of a message; empty if it wrote nothing.
@@ -112,7 +126,7 @@ absl::Status RunToEnd(Command command, double timeout_seconds) {
       program.Await(absl::Seconds(timeout_seconds));
   if (!status) {
     SignalSession(getpid(), SIGTERM);
-    program.Await(kStopGrace);
+    program.AwaitAll(kStopGrace);
     return absl::FailedPreconditionError(
         absl::StrCat("the command ran past its time limit of ", timeout_seconds,
                      " s (timeout_seconds)", program.LastWords()));

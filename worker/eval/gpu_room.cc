@@ -25,4 +25,14 @@ bool GpuHasRoom(const std::string& gpu_uuid, int64_t checkpoint_bytes) {
          free_mib - total_mib / 10 >= (checkpoint_bytes >> 20) + kOverheadMib;
 }
 
+std::string GpuNumber(const std::string& gpu_uuid) {
+  const absl::StatusOr<Captured> listing =
+      CaptureOutput({"nvidia-smi", "--id=" + gpu_uuid, "--query-gpu=index",
+                     "--format=csv,noheader"});
+  int index = 0;
+  return listing.ok() && absl::SimpleAtoi(listing->output, &index)
+             ? absl::StrCat(index)
+             : gpu_uuid;
+}
+
 }  // namespace vla

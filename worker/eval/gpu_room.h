@@ -11,6 +11,9 @@ namespace vla {
 // would itself take memory. False if that does not say.
 bool GpuHasRoom(const std::string& gpu_uuid, int64_t checkpoint_bytes);
 
+// Its number in the order of the PCI bus, or else the UUID itself.
+std::string GpuNumber(const std::string& gpu_uuid);
+
 }  // namespace vla
 
 #endif  // VLA_WORKER_EVAL_GPU_ROOM_H_

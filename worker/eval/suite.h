@@ -19,6 +19,8 @@ struct EvaluationTask {
   fs::path checkpoint;
   // For media. It exists, and is empty.
   fs::path folder;
+  // Of the slot's GPU, if it has one.
+  std::string gpu_uuid;
   std::function<void(const std::string&)> warn;
 };
 
