@@ -1,5 +1,6 @@
 #include "cli/checkpoint_choice.h"
 
+#include <iostream>
 #include <string>
 
 #include "absl/strings/match.h"
@@ -35,6 +36,12 @@ absl::Status WithCheckpoint(
       if (!options.checkpoint.empty())
         return absl::InvalidArgumentError(
             "--checkpoint goes with a job, not a folder");
+      if (Exists(folder) && !Exists(folder / "manifest.json")) {
+        return absl::NotFoundError(
+            options.job +
+            " has no manifest.json. Give a job, one of its step-* folders, or "
+            "a folder that `vlactl export` wrote.");
+      }
       return use(AbsolutePath(options.job, fs::current_path()));
     }
   }
@@ -42,6 +49,12 @@ absl::Status WithCheckpoint(
   request.set_job(options.job);
   VLA_ASSIGN_OR_RETURN(*request.mutable_checkpoint(),
                        ParseCheckpointChoice(options.checkpoint));
+  if (const auto job = client.GetJob(options.job);
+      job.ok() && options.checkpoint.empty() &&
+      job->job().evaluation().has_best() && !job->has_best()) {
+    std::cerr << "Warning: no evaluation has chosen a best checkpoint, so this "
+                 "is the latest.\n";
+  }
   absl::Status used;
   int tries = 0;
   VLA_RETURN_IF_ERROR(client.Retry(
@@ -49,7 +62,12 @@ absl::Status WithCheckpoint(
         const auto hold = stub.HoldCheckpoint(&context, request);
         v1::Checkpoint checkpoint;
         if (!hold->Read(&checkpoint)) return hold->Finish();
-        used = use(checkpoint.path());
+        used = Exists(checkpoint.path())
+                   ? use(checkpoint.path())
+                   : absl::NotFoundError(
+                         checkpoint.path() +
+                         " was deleted, or is not visible from this machine; "
+                         "choose another --checkpoint");
         context.TryCancel();
         hold->Finish();
         // A hold ends with its coordinator, so take another.

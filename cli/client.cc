@@ -1,10 +1,7 @@
 #include "cli/client.h"
 
-#include <algorithm>
-#include <cstdlib>
 #include <optional>
 
-#include "absl/strings/ascii.h"
 #include "absl/time/clock.h"
 #include "common/base/file_lock.h"
 
@@ -27,14 +24,9 @@ absl::StatusOr<Endpoint> Client::FindEndpoint() const {
         absl::StrCat("no coordinator is running in ", home_.root().string(),
                      "; `vlactl up` starts it, and its jobs go on"));
   }
-  if (const char* given = std::getenv("VLA_TOKEN"); given && *given) {
-    const std::string token(absl::StripAsciiWhitespace(given));
-    if (std::ranges::all_of(token, absl::ascii_isgraph))
-      return Endpoint{server_, token};
-    return absl::InvalidArgumentError(
-        "VLA_TOKEN has characters that no token has");
-  }
-  return Endpoint{server_, home_.ReadToken().value_or("")};
+  VLA_ASSIGN_OR_RETURN(const std::string token, TokenFromEnvironment());
+  return MakeEndpoint(server_,
+                      token.empty() ? home_.ReadToken().value_or("") : token);
 }
 
 absl::Status Client::Retry(
@@ -45,10 +37,9 @@ absl::Status Client::Retry(
   }
   std::optional<absl::Time> away_since;
   while (true) {
-    if (!stub_)
-      stub_ = v1::Coordinator::NewStub(OpenChannel(endpoint_.address));
+    if (!stub_) stub_ = v1::Coordinator::NewStub(OpenChannel(endpoint_));
     grpc::ClientContext context;
-    Authorize(context, endpoint_.token);
+    Authorize(context, endpoint_.secret);
     absl::Status status = FromGrpc(attempt(*stub_, context));
     // A coordinator that shuts down cancels the calls that it has.
     if (!absl::IsUnavailable(status) && !absl::IsCancelled(status))
@@ -61,8 +52,10 @@ absl::Status Client::Retry(
       VLA_RETURN_IF_ERROR(endpoint.status());
       return absl::UnavailableError(absl::StrCat(
           "cannot reach a coordinator at ", endpoint_.address,
-          ". It listens on loopback only; from another machine, use an SSH "
-          "tunnel. (",
+          endpoint_.certificate.empty()
+              ? ". This token works on loopback only; for another machine, an "
+                "admin runs `vlactl share` and makes a new one. ("
+              : ". Check the address, and that the token is of that cluster. (",
           status.message(), ")"));
     }
     if (endpoint.ok()) endpoint_ = *std::move(endpoint);

@@ -28,6 +28,8 @@ class Client {
       : home_(std::move(home)), server_(std::move(server)) {}
 
   const Home& home() const { return home_; }
+  // Of the last call.
+  const std::string& address() const { return endpoint_.address; }
   bool is_local() const { return server_.empty(); }
 
   // Runs `attempt`, with a new context each time, until it ends with anything

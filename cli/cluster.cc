@@ -4,19 +4,14 @@
 #include <set>
 
 #include "absl/strings/str_join.h"
+#include "absl/time/clock.h"
+#include "cli/follow.h"
 #include "cli/listing.h"
 #include "cli/local_cluster.h"
 #include "common/base/text.h"
 
 namespace vla {
 namespace {
-
-absl::Status RequireLocal(const Client& client) {
-  if (client.is_local()) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      "up and down manage the cluster of VLA_HOME; unset VLA_SERVER, and leave "
-      "out --server");
-}
 
 std::string DescribeSlots(const v1::WorkerIdentity& worker) {
   const v1::Slot& slot = worker.slots(0);
@@ -26,6 +21,13 @@ std::string DescribeSlots(const v1::WorkerIdentity& worker) {
 }
 
 }  // namespace
+
+absl::Status RequireLocal(const Client& client) {
+  if (client.is_local()) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      "this command is for the cluster of VLA_HOME; unset VLA_SERVER, and "
+      "leave out --server");
+}
 
 absl::Status EnsureLocalCluster(Client& client) {
   VLA_ASSIGN_OR_RETURN(const LocalCluster cluster,
@@ -79,7 +81,8 @@ absl::Status WorkersCommand(Client& client, const Options& options) {
   VLA_ASSIGN_OR_RETURN(
       const auto listed,
       client.Call(&Client::Stub::ListWorkers, v1::ListWorkersRequest()));
-  Listing listing(options.json, {"NAME", "STATE", "SLOTS", "FREE", "JOBS"},
+  Listing listing(options.json,
+                  {"NAME", "STATE", "SLOTS", "FREE", "LABELS", "JOBS"},
                   "No workers. `vlactl up` starts one.");
   for (const v1::WorkerStatus& worker : listed.workers()) {
     std::set<std::string> jobs(worker.slot_jobs().begin(),
@@ -90,9 +93,42 @@ absl::Status WorkersCommand(Client& client, const Options& options) {
         {worker.identity().name(), worker.state(),
          DescribeSlots(worker.identity()),
          absl::StrCat(std::ranges::count(worker.slot_jobs(), std::string())),
+         absl::StrJoin(worker.identity().labels(), ","),
          absl::StrJoin(jobs, " ")});
   }
   listing.Close();
+  for (const v1::WorkerStatus& worker : listed.workers()) {
+    if (options.json || worker.state() != "quarantined") continue;
+    std::cout << Printable(absl::StrCat(
+                     worker.identity().name(), " is quarantined until ",
+                     FormatTime(worker.quarantined_until_ms()), " after ",
+                     worker.reason(),
+                     ". `vlactl drain NAME --undo` ends that."))
+              << '\n';
+  }
+  return absl::OkStatus();
+}
+
+absl::Status DrainCommand(Client& client, const Options& options) {
+  v1::DrainWorkerRequest request;
+  request.set_worker(Printable(options.name));
+  request.set_undo(options.undo);
+  SayOnInterrupt("The worker will be drained all the same.");
+  v1::WorkerStatus worker;
+  // Asking again changes nothing.
+  for (;; absl::SleepFor(absl::Milliseconds(100))) {
+    VLA_ASSIGN_OR_RETURN(worker,
+                         client.Call(&Client::Stub::DrainWorker, request));
+    if (worker.state() != "draining") break;
+  }
+  if (options.json) {
+    PrintJson(AsJson(worker));
+  } else {
+    std::cout << request.worker() << " is " << worker.state()
+              << (options.undo
+                      ? ".\n"
+                      : ", and gets no work until `vlactl drain --undo`.\n");
+  }
   return absl::OkStatus();
 }
 

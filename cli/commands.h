@@ -24,7 +24,16 @@ struct Options {
   std::optional<int> slots;
   std::optional<int> port;
   std::optional<int> http_port;
-  // submit
+  std::optional<std::vector<std::string>> labels;
+  std::optional<bool> run_commands;
+  // share
+  std::string listen = "0.0.0.0";
+  // drain and token
+  std::string name;
+  std::string role = "user";
+  // drain and share
+  bool undo = false;
+  // submit and resume
   std::string job_file;
   std::vector<std::string> overrides;
   std::string submission_key;
@@ -45,7 +54,8 @@ struct Options {
   std::string suite;
   bool wait = false;
   // serve
-  std::string host = "127.0.0.1";
+  // And share.
+  std::string host;
   std::string key_file;
   std::vector<std::string> map;
   std::string device = "auto";
@@ -59,15 +69,26 @@ struct Options {
 absl::Status UpCommand(Client& client, const Options& options);
 absl::Status DownCommand(Client& client, const Options& options);
 absl::Status WorkersCommand(Client& client, const Options& options);
+absl::Status DrainCommand(Client& client, const Options& options);
+absl::Status RequireLocal(const Client& client);
 // Starts whatever is missing of the home's coordinator and worker, and says so
 // on standard error.
 absl::Status EnsureLocalCluster(Client& client);
+
+// access.cc
+absl::Status ShareCommand(Client& client, const Options& options);
+absl::Status CreateTokenCommand(Client& client, const Options& options);
+absl::Status RevokeTokenCommand(Client& client, const Options& options);
+absl::Status TokensCommand(Client& client, const Options& options);
 
 // control.cc
 absl::Status SubmitCommand(Client& client, const Options& options);
 absl::Status WaitCommand(Client& client, const Options& options);
 absl::Status WatchCommand(Client& client, const Options& options);
 absl::Status CancelCommand(Client& client, const Options& options);
+absl::Status PauseCommand(Client& client, const Options& options);
+absl::Status ResumeCommand(Client& client, const Options& options);
+absl::Status RemoveCommand(Client& client, const Options& options);
 
 // status.cc
 absl::Status JobsCommand(Client& client, const Options& options);

@@ -1,7 +1,8 @@
-// submit, wait, watch and cancel.
+// submit, wait, watch, cancel, pause, resume and rm.
 #include <iostream>
 #include <string>
 
+#include "absl/time/clock.h"
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/follow.h"
@@ -11,9 +12,12 @@
 #include "common/base/text.h"
 #include "common/job/job_file.h"
 #include "common/job/job_state.h"
+#include "utf8_validity.h"
 
 namespace vla {
 namespace {
+
+constexpr absl::Duration kPollInterval = absl::Milliseconds(50);
 
 absl::Status Watch(Client& client, const std::string& id, std::FILE* out) {
   LeaveRunningOnInterrupt(id);
@@ -32,6 +36,8 @@ absl::Status Watch(Client& client, const std::string& id, std::FILE* out) {
                              " in ", FormatSeconds(seconds),
                              job.stopped_early() ? ", stopped early." : "."));
     if (job.has_best()) closing.Say("Best: " + DescribeBest(job));
+    if (job.failed_evaluations() > 0)
+      closing.Say(DescribeFailedEvaluations(job) + ".");
     closing.Say("Checkpoints: " + job.checkpoint_dir());
     closing.Say(absl::StrCat("Next: vlactl export ", id, " --to DIR"));
   }
@@ -100,6 +106,84 @@ absl::Status WatchCommand(Client& client, const Options& options) {
   return Outcome(job);
 }
 
+absl::Status PauseCommand(Client& client, const Options& options) {
+  v1::JobRequest request;
+  request.set_job(options.job);
+  VLA_ASSIGN_OR_RETURN(v1::JobStatus job,
+                       client.Call(&Client::Stub::PauseJob, request));
+  SayOnInterrupt("The job will pause all the same.");
+  // Somebody may resume it before we have seen it paused.
+  for (const int attempt = job.attempt(); job.state() != v1::JOB_STATE_PAUSED &&
+                                          !HasEnded(job.state()) &&
+                                          job.attempt() == attempt;) {
+    absl::SleepFor(kPollInterval);
+    VLA_ASSIGN_OR_RETURN(job, client.GetJob(job.id()));
+  }
+  if (options.json) {
+    PrintJson(AsJson(job));
+  } else {
+    std::cout << job.id() << " is " << StateName(job.state()) << " with "
+              << Counted(job.checkpoint_step(), "step")
+              << " saved. `vlactl resume " << job.id() << "` goes on.\n";
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ResumeCommand(Client& client, const Options& options) {
+  v1::ResumeJobRequest request;
+  request.set_job(options.job);
+  request.set_working_dir(fs::current_path());
+  for (const std::string& assignment : options.overrides) {
+    if (!utf8_range::IsStructurallyValid(assignment))
+      return absl::InvalidArgumentError("--set " + Quoted(assignment) +
+                                        " is not UTF-8 text");
+    request.add_overrides(assignment);
+  }
+  if (client.is_local()) VLA_RETURN_IF_ERROR(EnsureLocalCluster(client));
+  VLA_ASSIGN_OR_RETURN(const auto resumed,
+                       client.Call(&Client::Stub::ResumeJob, request));
+  const v1::JobStatus& job = resumed.status();
+  if (options.json) {
+    Json json = AsJson(job);
+    json["notes"] = std::vector<std::string>(resumed.notes().begin(),
+                                             resumed.notes().end());
+    PrintJson(json);
+  } else {
+    std::cout << job.id() << " goes on after "
+              << Counted(job.checkpoint_step(), "step") << ".\n";
+    for (const std::string& note : resumed.notes())
+      std::cout << "  " << Printable(note) << '\n';
+    if (!job.waiting_for().empty())
+      std::cout << "It is waiting for " << Printable(job.waiting_for())
+                << ".\n";
+    std::cout.flush();
+  }
+  return options.watch ? Watch(client, job.id(), stderr) : absl::OkStatus();
+}
+
+absl::Status RemoveCommand(Client& client, const Options& options) {
+  v1::JobRequest request;
+  request.set_job(options.job);
+  VLA_ASSIGN_OR_RETURN(const v1::JobStatus job,
+                       client.Call(&Client::Stub::RemoveJob, request));
+  SayOnInterrupt("The job will be removed all the same.");
+  absl::StatusOr<v1::JobStatus> left;
+  while ((left = client.GetJob(job.id())).ok()) {
+    if (!left->removing())
+      return absl::AbortedError(left->error() +
+                                ". The job stays until `vlactl rm` succeeds.");
+    absl::SleepFor(kPollInterval);
+  }
+  if (!absl::IsNotFound(left.status())) return left.status();
+  if (options.json) {
+    PrintJson({{"id", job.id()}, {"path", job.checkpoint_dir()}});
+  } else {
+    std::cout << "Removed " << job.id() << " and "
+              << Printable(job.checkpoint_dir()) << '\n';
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CancelCommand(Client& client, const Options& options) {
   if (options.evaluation) return CancelEvaluation(client, options);
   v1::JobRequest request;
@@ -112,7 +196,8 @@ absl::Status CancelCommand(Client& client, const Options& options) {
     PrintJson(AsJson(job));
   } else if (job.state() != v1::JOB_STATE_CANCELLED) {
     std::cout << job.id() << " " << StateName(job.state())
-              << " before it could stop.\n";
+              << " before it could stop; evaluations that it had scheduled are "
+                 "cancelled.\n";
   } else if (job.checkpoint_step() > 0) {
     std::cout << job.id() << " is cancelled. Its last checkpoint is of step "
               << job.checkpoint_step() << ".\n";

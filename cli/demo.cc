@@ -157,11 +157,7 @@ absl::Status SimulateCommand(Client& /*client*/, const Options& options) {
 }
 
 absl::Status DemoCommand(Client& client, const Options& options) {
-  if (!client.is_local()) {
-    return absl::InvalidArgumentError(
-        "the demo runs on the cluster of VLA_HOME; unset VLA_SERVER, and leave "
-        "out --server");
-  }
+  VLA_RETURN_IF_ERROR(RequireLocal(client));
   const absl::Time start = absl::Now();
   const fs::path folder = ChooseFolder(client.home(), options.to);
   const fs::path job_file = folder / "tabletop.yaml";

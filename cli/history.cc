@@ -1,4 +1,5 @@
 // events, logs, metrics and checkpoints.
+#include <algorithm>
 #include <iostream>
 #include <set>
 #include <string>
@@ -51,10 +52,12 @@ absl::Status EventsCommand(Client& client, const Options& options) {
 
 absl::Status LogsCommand(Client& client, const Options& options) {
   JsonList list;
+  bool any = false;
   const auto print = [&](const v1::LogLine& line) {
     if (options.rank && (line.evaluation() != 0 || line.rank() != options.rank))
       return;
     if (options.evaluation && line.evaluation() != options.evaluation) return;
+    any = true;
     if (options.json) {
       list.Add(AsJson(line));
     } else {
@@ -73,11 +76,16 @@ absl::Status LogsCommand(Client& client, const Options& options) {
     VLA_RETURN_IF_ERROR(ForEach(client, &Stub::ListLogs,
                                 &v1::ListLogsResponse::lines, &v1::LogLine::id,
                                 request, print));
-    if (!options.follow || HasEnded(job.state())) break;
+    const bool evaluating = std::ranges::any_of(
+        job.evaluations(), [](const v1::Evaluation& evaluation) {
+          return !HasEnded(evaluation.state());
+        });
+    if (!options.follow || (HasEnded(job.state()) && !evaluating)) break;
     std::cout.flush();
     absl::SleepFor(absl::Milliseconds(250));
   }
   if (options.json) list.Close();
+  if (!any && !options.json) std::cerr << "There is no such output.\n";
   return absl::OkStatus();
 }
 

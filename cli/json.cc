@@ -4,7 +4,9 @@
 #include <map>
 #include <utility>
 
+#include "absl/time/clock.h"
 #include "common/base/proto_json.h"
+#include "common/job/goodput.h"
 #include "common/job/job_state.h"
 
 namespace vla {
@@ -35,6 +37,9 @@ Json AsJson(const v1::JobStatus& job) {
   Json evaluations = Json::array();
   for (const v1::Evaluation& evaluation : job.evaluations())
     evaluations.push_back(AsJson(evaluation));
+  const TimeShares shares(job.time(), absl::ToUnixMillis(absl::Now()));
+  Json seconds = Json::object();
+  for (const TimeShare& part : shares.parts) seconds[part.name] = part.seconds;
   Json ranks = Json::array();
   for (const v1::JobStatus::Rank& rank : job.ranks()) {
     ranks.push_back({{"rank", rank.rank()},
@@ -62,6 +67,10 @@ Json AsJson(const v1::JobStatus& job) {
                                      {"value", job.best().value()}}
                               : Json()},
       {"stopped_early", job.stopped_early()},
+      {"owner", job.owner()},
+      {"failures", job.failures()},
+      {"goodput", shares.goodput()},
+      {"seconds", seconds},
       {"submitted_at", Time(job.submitted_ms())},
       {"started_at", Time(job.started_ms())},
       {"ended_at", Time(job.ended_ms())},
@@ -130,12 +139,28 @@ Json AsJson(const v1::WorkerStatus& worker) {
   for (int i = 0; i < identity.slots_size(); ++i) {
     slots.push_back({{"cores", identity.slots(i).cores()},
                      {"gpu", TextOrNull(identity.slots(i).gpu_name())},
+                     {"gpu_memory_bytes", identity.slots(i).gpu_memory_bytes()},
                      {"job", TextOrNull(worker.slot_jobs(i))}});
   }
   return {{"name", identity.name()},
           {"state", worker.state()},
           {"pid", identity.pid()},
+          {"labels", std::vector<std::string>(identity.labels().begin(),
+                                              identity.labels().end())},
+          {"address", TextOrNull(identity.address())},
+          {"runs_commands",
+           identity.commands() == v1::WorkerIdentity::COMMANDS_OF_ALL},
+          {"reason", TextOrNull(worker.reason())},
+          {"quarantined_until", Time(worker.quarantined_until_ms())},
           {"slots", slots}};
+}
+
+Json AsJson(const v1::Token& token) {
+  return {{"name", token.name()},
+          {"role", RoleName(token.role())},
+          {"created_at", Time(token.created_ms())},
+          {"token", TextOrNull(token.text())},
+          {"server", TextOrNull(token.server())}};
 }
 
 void PrintJson(const Json& value) {

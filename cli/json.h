@@ -20,6 +20,7 @@ Json AsJson(const v1::Evaluation& evaluation);
 Json AsJson(const v1::Event& event);
 Json AsJson(const v1::LogLine& line);
 Json AsJson(const v1::WorkerStatus& worker);
+Json AsJson(const v1::Token& token);
 
 // On one line of standard output.
 void PrintJson(const Json& value);

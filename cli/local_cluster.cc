@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "common/base/file_lock.h"
 #include "common/base/process.h"
@@ -48,7 +49,9 @@ absl::Status Launch(Daemon& daemon, const Home& home,
   flags.insert(flags.begin(), SiblingProgram(daemon.program));
   VLA_ASSIGN_OR_RETURN(
       daemon.pid, Spawn({.arguments = std::move(flags),
-                         .environment = {{"VLA_HOME", home.root()}},
+                         .environment = {{"VLA_HOME", home.root()},
+                                         {"VLA_API_KEY", std::nullopt},
+                                         {"VLA_TOKEN", std::nullopt}},
                          .outputs = {output.value_or(log.get()), log.get()},
                          .detach = true,
                          .working_dir = "/"}));
@@ -90,7 +93,11 @@ absl::StatusOr<std::optional<v1::WorkerIdentity>> AwaitWorker(
         const auto listed,
         client.Call(&Client::Stub::ListWorkers, v1::ListWorkersRequest()));
     for (const v1::WorkerStatus& status : listed.workers()) {
-      if (status.identity().pid() == pid && status.state() == "ready") {
+      if (status.identity().pid() == pid &&
+          status.identity().commands() !=
+              v1::WorkerIdentity::COMMANDS_OF_NOBODY &&
+          status.state() != "leaving" && status.state() != "disconnected" &&
+          status.state() != "lost") {
         return status.identity();
       }
     }
@@ -105,15 +112,23 @@ absl::StatusOr<v1::WorkerIdentity> StartWorker(Client& client,
   v1::WorkerChoices choices;
   ReadJsonFile(home.worker_choices_file(), choices).IgnoreError();
   if (options.slots) choices.set_slots(*options.slots);
+  if (options.labels)
+    choices.mutable_labels()->Assign(options.labels->begin(),
+                                     options.labels->end());
+  if (options.run_commands) choices.set_run_commands(*options.run_commands);
   Daemon worker = {"vla-worker", home.worker_log()};
-  VLA_RETURN_IF_ERROR(Launch(
-      worker, home, {absl::StrCat("--slots=", choices.slots())}, std::nullopt));
+  VLA_RETURN_IF_ERROR(
+      Launch(worker, home,
+             {absl::StrCat("--slots=", choices.slots()),
+              "--labels=" + absl::StrJoin(choices.labels(), ","),
+              choices.run_commands() ? "--run_commands" : "--norun_commands"},
+             std::nullopt));
   VLA_ASSIGN_OR_RETURN(const auto identity,
                        AwaitWorker(client, worker.pid, [&] {
                          return PollForExit(worker.pid).has_value();
                        }));
   if (!identity) return worker.Failure();
-  if (options.slots) {
+  if (options.slots || options.labels || options.run_commands) {
     VLA_RETURN_IF_ERROR(WriteJsonFile(home.worker_choices_file(), choices));
   }
   return *identity;
@@ -194,7 +209,38 @@ absl::StatusOr<LocalCluster> StartLocalCluster(Client& client,
   }
   VLA_RETURN_IF_ERROR(
       CheckUnchanged("--slots", options.slots, cluster.worker.slots_size()));
+  const bool runs_commands =
+      cluster.worker.commands() == v1::WorkerIdentity::COMMANDS_OF_ALL;
+  if (options.run_commands.value_or(runs_commands) != runs_commands ||
+      (options.labels && absl::StrJoin(*options.labels, ",") !=
+                             absl::StrJoin(cluster.worker.labels(), ","))) {
+    return absl::FailedPreconditionError(
+        "the worker is running with other --labels or --run-commands; to "
+        "change that, run `vlactl down` first");
+  }
   return cluster;
+}
+
+absl::Status ChangeSharing(Client& client,
+                           const std::optional<v1::Sharing>& sharing) {
+  const Home& home = client.home();
+  VLA_RETURN_IF_ERROR(home.Create());
+  const auto restart =
+      [&](const std::optional<v1::Sharing>& wanted) -> absl::Status {
+    {
+      VLA_ASSIGN_OR_RETURN(const FileLock lock,
+                           FileLock::Acquire(home.control_lock()));
+      VLA_RETURN_IF_ERROR(wanted ? WriteJsonFile(home.sharing_file(), *wanted)
+                                 : RemoveAll(home.sharing_file()));
+      VLA_RETURN_IF_ERROR(Stop(home.server_lock()).status());
+    }
+    return StartLocalCluster(client, {}).status();
+  };
+  std::optional<v1::Sharing> before(std::in_place);
+  if (!ReadJsonFile(home.sharing_file(), *before).ok()) before.reset();
+  absl::Status status = restart(sharing);
+  if (!status.ok()) restart(before).IgnoreError();
+  return status;
 }
 
 absl::StatusOr<bool> StopLocalCluster(Client& client) {

@@ -4,10 +4,12 @@
 
 #include <sys/types.h>
 
+#include <optional>
 #include <string>
 
 #include "cli/client.h"
 #include "cli/commands.h"
+#include "proto/state.pb.h"
 
 namespace vla {
 
@@ -23,6 +25,11 @@ struct LocalCluster {
 // Refuses ports or slots that differ from those of a part that is running.
 absl::StatusOr<LocalCluster> StartLocalCluster(Client& client,
                                                const Options& options);
+
+// Opens the cluster to other machines, or with nothing closes it. Only the
+// coordinator restarts, so training goes on. A failure changes nothing.
+absl::Status ChangeSharing(Client& client,
+                           const std::optional<v1::Sharing>& sharing);
 
 // Lets running jobs save, and returns once the processes are gone. False if
 // none was running.

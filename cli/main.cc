@@ -31,7 +31,8 @@ class CommandLine {
         "Environment:\n"
         "  VLA_HOME    The state folder (default ~/.local/state/vla)\n"
         "  VLA_SERVER  HOST:PORT of a coordinator other than that of VLA_HOME\n"
-        "  VLA_TOKEN   Its token\n\n"
+        "  VLA_TOKEN   Its token, or else VLA_TOKEN_FILE names a file with "
+        "it\n\n"
         "Exit status: 0 success, 1 the job or request failed, 2 bad usage or a "
         "bad job file.");
     app_.get_formatter()->enable_footer_formatting(false);
@@ -40,6 +41,7 @@ class CommandLine {
     AddPolicyCommands();
     AddReportingCommands();
     AddClusterCommands();
+    AddAccessCommands();
     AddSimulatorCommands();
   }
 
@@ -61,8 +63,10 @@ class CommandLine {
       options_.job = Printable(options_.job);
     }
     Client client(Home::FromEnvironment(), options_.server);
-    const absl::Status status =
-        handlers_.at(app_.get_subcommands()[0])(client, options_);
+    const CLI::App* command = &app_;
+    while (!command->get_subcommands().empty())
+      command = command->get_subcommands()[0];
+    const absl::Status status = handlers_.at(command)(client, options_);
     std::cout.flush();
     if (status.ok()) return std::cout ? 0 : 1;
     const std::string message(status.message().empty() ? status.ToString()
@@ -81,8 +85,9 @@ class CommandLine {
   }
 
   CLI::App& Add(const std::string& name, const std::string& description,
-                Handler handler) {
-    CLI::App& command = *app_.add_subcommand(name, description);
+                Handler handler, CLI::App* parent = nullptr) {
+    CLI::App& command =
+        *(parent ? *parent : app_).add_subcommand(name, description);
     command.group(group_)->footer("");
     AddCommonOptions(command);
     handlers_[&command] = handler;
@@ -156,6 +161,16 @@ class CommandLine {
         .add_option("--eval", options_.evaluation,
                     "Cancel this evaluation instead")
         ->type_name("ID");
+    AddForJob("pause", "Make a job save a checkpoint and give up its slots",
+              PauseCommand);
+    CLI::App& resume = AddForJob(
+        "resume", "Continue a job that is paused or has ended", ResumeCommand);
+    AddOverrides(resume);
+    resume.add_flag("--watch", options_.watch,
+                    "Show progress until the job ends");
+    resume.footer("Example:\n  vlactl resume JOB --set train.steps=20000");
+    AddForJob("rm", "Delete a job, with its checkpoints and its history",
+              RemoveCommand);
   }
 
   void AddPolicyCommands() {
@@ -283,11 +298,59 @@ class CommandLine {
     AddPort(up, "--port", options_.port, "For gRPC; 0 gives a free one");
     AddPort(up, "--http-port", options_.http_port,
             "For /metrics and /healthz, likewise");
+    up.add_option("--labels", options_.labels,
+                  "What jobs can ask for in resources.labels")
+        ->type_name("A,B")
+        ->delimiter(',');
+    up.add_flag("--run-commands,!--no-run-commands", options_.run_commands,
+                "Run other users' command suites too, as this user");
     up.footer(
         "Starts only what is missing. The state folder keeps these choices.");
     Add("down", "Stop them; running jobs save, and go on at the next up",
         DownCommand);
     Add("workers", "List the workers and their slots", WorkersCommand);
+    CLI::App& drain =
+        Add("drain", "Move a worker's jobs away, and give it no more",
+            DrainCommand);
+    AddName(drain, "WORKER");
+    drain.add_flag("--undo", options_.undo,
+                   "Give it work again, also after a quarantine");
+  }
+
+  void AddName(CLI::App& command, const std::string& what) {
+    command.add_option(what, options_.name)->type_name("")->required();
+  }
+
+  void AddAccessCommands() {
+    group_ = "Access";
+    CLI::App& share = Add(
+        "share", "Open the cluster to other machines, with TLS", ShareCommand);
+    share
+        .add_option("--host", options_.host,
+                    "The name or address by which they reach this one")
+        ->type_name("HOST");
+    share
+        .add_option("--listen", options_.listen,
+                    "The address to bind (default: all)")
+        ->type_name("ADDRESS");
+    AddPort(share, "--port", options_.port, "Default: 7452");
+    share.add_flag("--undo", options_.undo, "Listen on loopback only again")
+        ->excludes("--host");
+    share.footer(
+        "Makes the certificate, and prints the line that joins a worker. "
+        "Training goes on meanwhile.");
+
+    CLI::App& token = Add("token", "Create or revoke a token", nullptr);
+    token.require_subcommand(1);
+    CLI::App& create =
+        Add("create", "Print a new token, once", CreateTokenCommand, &token);
+    AddName(create, "NAME");
+    create.add_option("--role", options_.role, "Default: user")
+        ->type_name("admin|user|viewer|worker");
+    AddName(
+        Add("revoke", "End a token's use at once", RevokeTokenCommand, &token),
+        "NAME");
+    Add("tokens", "List the tokens' names and roles", TokensCommand);
   }
 
   CLI::App app_{"Trains robot policies on one machine or several.", "vlactl"};

@@ -41,8 +41,9 @@ std::vector<std::string> Facts(const v1::JobStatus& job) {
   std::vector<std::string> facts = {"step " + Steps(job)};
   if (!job.waiting_for().empty()) {
     facts.push_back("waiting for " + Printable(job.waiting_for()));
-  } else if (job.state() == v1::JOB_STATE_RESTARTING) {
-    facts.emplace_back("restarting");
+  } else if (job.state() == v1::JOB_STATE_RESTARTING ||
+             job.state() == v1::JOB_STATE_PAUSED) {
+    facts.push_back(StateName(job.state()));
   } else if (job.has_last_step()) {
     const v1::Step& step = job.last_step();
     facts.push_back("loss " + FormatNumber(step.loss()));
@@ -88,6 +89,12 @@ std::string DescribeResult(const v1::Evaluation& evaluation) {
     default:
       return evaluation.error();
   }
+}
+
+std::string DescribeFailedEvaluations(const v1::JobStatus& job) {
+  if (job.failed_evaluations() == 0) return "";
+  return absl::StrCat(Counted(job.failed_evaluations(), "evaluation"),
+                      " failed; `vlactl evals ", job.id(), "` says why");
 }
 
 std::optional<double> SecondsLeft(const v1::JobStatus& job) {

@@ -19,6 +19,9 @@ std::string DescribeBest(const v1::JobStatus& job);
 // The headline of its result, or else why it has none.
 std::string DescribeResult(const v1::Evaluation& evaluation);
 
+// Empty if there are none.
+std::string DescribeFailedEvaluations(const v1::JobStatus& job);
+
 // At the present pace; nothing unless the job is running and has one.
 std::optional<double> SecondsLeft(const v1::JobStatus& job);
 

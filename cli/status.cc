@@ -1,13 +1,17 @@
 // jobs and status.
+#include <span>
 #include <string>
+#include <utility>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 #include "absl/time/clock.h"
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/listing.h"
 #include "cli/progress.h"
 #include "common/base/text.h"
+#include "common/job/goodput.h"
 #include "common/job/job_state.h"
 
 namespace vla {
@@ -18,6 +22,20 @@ std::string Elapsed(const v1::JobStatus& job) {
   const int64_t end =
       job.ended_ms() > 0 ? job.ended_ms() : absl::ToUnixMillis(absl::Now());
   return FormatSeconds(static_cast<double>(end - job.started_ms()) / 1000);
+}
+
+std::string DescribeGoodput(const v1::JobStatus& job) {
+  const TimeShares shares(job.time(), absl::ToUnixMillis(absl::Now()));
+  if (shares.total_seconds <= 0) return "";
+  std::string text = absl::StrFormat("%.1f%%", 100 * shares.goodput());
+  const char* separator = "; the rest: ";
+  for (const TimeShare& part : std::span(shares.parts).subspan(1)) {
+    if (part.seconds < 0.05) continue;
+    absl::StrAppend(&text, std::exchange(separator, ", "),
+                    absl::StrReplaceAll(part.name, {{"_", " "}}), " ",
+                    FormatSeconds(part.seconds));
+  }
+  return text;
 }
 
 void AddLastStep(const v1::Step& step, Table& table) {
@@ -42,10 +60,10 @@ void AddLastStep(const v1::Step& step, Table& table) {
 }  // namespace
 
 absl::Status JobsCommand(Client& client, const Options& options) {
-  Listing listing(
-      options.json,
-      {"ID", "NAME", "STATE", "STEP", "LOSS", "ATTEMPT", "SUBMITTED", "TIME"},
-      "No jobs. `vlactl submit JOB.yaml` adds one.");
+  Listing listing(options.json,
+                  {"ID", "NAME", "OWNER", "STATE", "STEP", "LOSS", "ATTEMPT",
+                   "SUBMITTED", "TIME"},
+                  "No jobs. `vlactl submit JOB.yaml` adds one.");
   v1::ListJobsRequest request;
   while (true) {
     VLA_ASSIGN_OR_RETURN(const auto page,
@@ -53,7 +71,8 @@ absl::Status JobsCommand(Client& client, const Options& options) {
     if (page.jobs().empty()) break;
     for (const v1::JobStatus& job : page.jobs()) {
       listing.Add(
-          job, {job.id(), job.job().name(), StateName(job.state()), Steps(job),
+          job, {job.id(), job.job().name(), job.owner(), StateName(job.state()),
+                Steps(job),
                 job.has_last_step() ? FormatNumber(job.last_step().loss()) : "",
                 absl::StrCat(job.attempt()), FormatTime(job.submitted_ms()),
                 Elapsed(job)});
@@ -78,6 +97,7 @@ absl::Status StatusCommand(Client& client, const Options& options) {
   table.Add({"Job", absl::StrCat(job.id(), " (", job.job().name(), ")")});
   table.Add({"State", StateName(job.state()) +
                           (job.stopped_early() ? ", stopped early" : "")});
+  table.Add({"Owner", job.owner()});
   add_if_any("Error", job.error());
   add_if_any("Waiting for", job.waiting_for());
   table.Add(
@@ -103,8 +123,10 @@ absl::Status StatusCommand(Client& client, const Options& options) {
                absl::StrCat(evaluation.suite(), " at step ", evaluation.step(),
                             ": ", DescribeResult(evaluation))});
   }
+  add_if_any("Evaluation", DescribeFailedEvaluations(job));
   table.Add({"Submitted", FormatTime(job.submitted_ms())});
   add_if_any("Time", Elapsed(job));
+  add_if_any("Goodput", DescribeGoodput(job));
   if (const std::optional<double> left = SecondsLeft(job)) {
     table.Add({"Time left", FormatSeconds(*left)});
   }

@@ -44,6 +44,8 @@ auto Listen(std::optional<uint16_t> asked, int usual, Start start) {
 absl::Status Serve(const Home& home) {
   const sigset_t stop_signals = BlockSignals({SIGINT, SIGTERM});
   std::signal(SIGPIPE, SIG_IGN);
+  // Each worker takes a descriptor, and the usual limit is 1,024.
+  RaiseDescriptorLimit();
   VLA_RETURN_IF_ERROR(home.Create());
   VLA_ASSIGN_OR_RETURN(
       const FileLock lock,
@@ -55,8 +57,23 @@ absl::Status Serve(const Home& home) {
   VLA_ASSIGN_OR_RETURN(Snapshot snapshot, store.Load());
   VLA_ASSIGN_OR_RETURN(const auto history, History::Open(home.database()));
   Driver driver(std::move(store), std::move(snapshot));
-  ClientService clients(driver, *history, home.default_output_dir());
-  WorkerService workers(driver);
+  VLA_ASSIGN_OR_RETURN(const auto tokens,
+                       Tokens::Open(home.tokens_file(), token));
+  ClientService::Settings settings = {home.default_output_dir()};
+  ClientService clients(driver, *history, *tokens, settings);
+  WorkerService workers(driver, *tokens);
+  RpcMetrics calls;
+
+  std::vector<RpcListener> listeners = {{"127.0.0.1", 0}};
+  if (Exists(home.sharing_file())) {
+    v1::Sharing sharing;
+    VLA_RETURN_IF_ERROR(ReadJsonFile(home.sharing_file(), sharing));
+    VLA_ASSIGN_OR_RETURN(const Certificate certificate,
+                         EnsureCertificate(home));
+    listeners.push_back({sharing.listen(), sharing.port(), certificate});
+    settings.server = absl::StrCat(sharing.host(), ":", sharing.port());
+    settings.certificate = certificate.certificate;
+  }
 
   v1::ServerPorts ports;
   if (!ReadJsonFile(home.ports_file(), ports).ok()) {
@@ -67,22 +84,28 @@ absl::Status Serve(const Home& home) {
     return HttpServer::Start(port, [&] {
       return driver.Read([](const Coordinator& core) {
         return RenderMetrics(core, absl::ToUnixMillis(absl::Now()));
-      });
+      }) + calls.Render();
     });
   };
   VLA_ASSIGN_OR_RETURN(const auto http, Listen(absl::GetFlag(FLAGS_http_port),
                                                ports.http_port(), start_http));
   const auto start_rpc = [&](int port) {
-    return StartRpcServer(port, token, {&clients, &workers});
+    std::vector<RpcListener> bound = listeners;
+    bound[0].port = port;
+    auto server = StartRpcServer(bound, *tokens, calls, {&clients, &workers});
+    ports.set_port(bound[0].port);
+    return server;
   };
-  VLA_ASSIGN_OR_RETURN(const RpcServer rpc, Listen(absl::GetFlag(FLAGS_port),
-                                                   ports.port(), start_rpc));
-  ports.set_port(rpc.port);
+  VLA_ASSIGN_OR_RETURN(const auto rpc, Listen(absl::GetFlag(FLAGS_port),
+                                              ports.port(), start_rpc));
   ports.set_http_port(http->port());
   absl::Status status = WriteJsonFile(home.ports_file(), ports);
 
   if (status.ok()) {
-    ABSL_LOG(INFO) << "listening on " << LoopbackAddress(rpc.port)
+    ABSL_LOG(INFO) << "listening on " << LoopbackAddress(ports.port())
+                   << (settings.server.empty()
+                           ? ""
+                           : ", with TLS on " + settings.server)
                    << ", HTTP on port " << http->port();
     std::cout << "ready\n" << std::flush;  // `vlactl up` waits for this.
     int signal = 0;
@@ -90,7 +113,7 @@ absl::Status Serve(const Home& home) {
     ABSL_LOG(INFO) << "stopping";
   }
   // Streams never end by themselves, so waiting would gain nothing.
-  rpc.server->Shutdown(std::chrono::system_clock::now());
+  rpc->Shutdown(std::chrono::system_clock::now());
   return status;
 }
 

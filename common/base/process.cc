@@ -151,6 +151,13 @@ void LowerPriority(pid_t leader) {
   }
 }
 
+void RaiseDescriptorLimit() {
+  if (rlimit files = {}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
+}
+
 bool IsDying(pid_t pid) {
   const std::string status =
       ReadFile(absl::StrCat("/proc/", pid, "/status"), 1 << 20).value_or("");

@@ -77,6 +77,9 @@ struct Pipe {
   Descriptor write_end;
 };
 
+// As far as this process may.
+void RaiseDescriptorLimit();
+
 // The program `name` in the folder of the running one.
 fs::path SiblingProgram(std::string_view name);
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "utf8_validity.h"
@@ -33,6 +34,13 @@ std::string Quoted(std::string_view text) {
   constexpr size_t kMaxBytes = 120;
   return absl::StrCat("\"", Printable(text.substr(0, kMaxBytes)),
                       text.size() > kMaxBytes ? "...\"" : "\"");
+}
+
+bool IsIdentifier(std::string_view text) {
+  return !text.empty() && text.size() <= kMaxIdentifierBytes &&
+         std::ranges::all_of(text, [](char c) {
+           return absl::ascii_isalnum(c) || c == '-' || c == '_';
+         });
 }
 
 std::string Counted(int64_t count, std::string_view noun) {

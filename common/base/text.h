@@ -15,6 +15,10 @@ std::string Printable(std::string_view text);
 // `text` in quotes for a message, printable and cut to a readable length.
 std::string Quoted(std::string_view text);
 
+inline constexpr size_t kMaxIdentifierBytes = 64;
+// Only letters, digits, - and _, so that it is safe in a path and as a label.
+bool IsIdentifier(std::string_view text);
+
 // "1 rank", "2 ranks".
 std::string Counted(int64_t count, std::string_view noun);
 

@@ -40,6 +40,9 @@ class JobReader {
         AbsolutePath(path.parent_path().string(), fs::current_path());
   }
 
+  JobReader(v1::Job job, fs::path folder)
+      : file_("the job"), folder_(std::move(folder)), job_(std::move(job)) {}
+
   void ReadDocument(std::string text) {
     // YAML allows lines that end in CR alone, but yaml-cpp does not.
     if (!absl::StrContains(text, '\n')) std::ranges::replace(text, '\r', '\n');
@@ -74,9 +77,9 @@ class JobReader {
     }
   }
 
-  void ApplyOverride(const std::string& assignment) {
+  void ApplyOverride(const std::string& assignment, const fs::path& base) {
     override_ = "--set " + Quoted(assignment);
-    base_ = fs::current_path();
+    base_ = base;
     const size_t equals = assignment.find('=');
     if (equals == std::string::npos) {
       Report(override_, "", "expected KEY=VALUE, such as train.steps=60");
@@ -304,8 +307,17 @@ absl::StatusOr<v1::Job> ReadJobFile(const fs::path& path,
   JobReader reader(path);
   reader.ReadDocument(*text);
   for (const std::string& assignment : overrides) {
-    reader.ApplyOverride(assignment);
+    reader.ApplyOverride(assignment, fs::current_path());
   }
+  return std::move(reader).Finish();
+}
+
+absl::StatusOr<v1::Job> ReviseJob(v1::Job job,
+                                  const std::vector<std::string>& overrides,
+                                  const fs::path& folder) {
+  JobReader reader(std::move(job), folder);
+  for (const std::string& assignment : overrides)
+    reader.ApplyOverride(assignment, folder);
   return std::move(reader).Finish();
 }
 

@@ -18,6 +18,11 @@ namespace vla {
 absl::StatusOr<v1::Job> ReadJobFile(
     const fs::path& path, const std::vector<std::string>& overrides = {});
 
+// The same for a job that was read before. Relative paths start at `folder`.
+absl::StatusOr<v1::Job> ReviseJob(v1::Job job,
+                                  const std::vector<std::string>& overrides,
+                                  const fs::path& folder);
+
 }  // namespace vla
 
 #endif  // VLA_COMMON_JOB_JOB_FILE_H_

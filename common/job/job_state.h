@@ -30,6 +30,26 @@ inline bool HasEnded(v1::Evaluation::State state) {
          state != v1::Evaluation::STATE_RUNNING;
 }
 
+// Follows "rank 0 on WORKER".
+inline constexpr char kOutOfMemory[] =
+    "ran out of memory. Lower train.micro_batch_size, data.image_size or "
+    "data.loader_threads, or set train.precision to bf16";
+
+// The token in the state folder, and so the user who runs the cluster.
+inline constexpr char kOwner[] = "owner";
+
+inline bool RunsCommandsOf(const v1::WorkerIdentity& worker,
+                           const std::string& owner) {
+  return worker.commands() == v1::WorkerIdentity::COMMANDS_OF_ALL ||
+         (worker.commands() == v1::WorkerIdentity::COMMANDS_OF_OWNER &&
+          owner == kOwner);
+}
+
+inline std::string RoleName(v1::Token::Role role) {
+  return absl::AsciiStrToLower(
+      absl::StripPrefix(v1::Token::Role_Name(role), "ROLE_"));
+}
+
 inline bool IsBest(const v1::JobStatus& job, int64_t step) {
   return job.has_best() && job.best().step() == step;
 }

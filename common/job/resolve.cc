@@ -21,7 +21,6 @@ namespace {
 
 constexpr size_t kMaxTextBytes = 4096;
 constexpr size_t kMaxNameBytes = 200;
-constexpr size_t kMaxIdentifierBytes = 64;
 // A job goes to its ranks in one datagram.
 constexpr size_t kMaxJobBytes = 64 << 10;
 
@@ -80,13 +79,6 @@ std::string CheckBounds(double value, const v1::Rule& rule) {
     return must_be("below", rule.below());
   }
   return "";
-}
-
-bool IsIdentifier(std::string_view text) {
-  return text.size() <= kMaxIdentifierBytes &&
-         std::ranges::all_of(text, [](char c) {
-           return absl::ascii_isalnum(c) || c == '-' || c == '_';
-         });
 }
 
 std::string CheckText(const std::string& text, const v1::Rule& rule) {
@@ -211,6 +203,24 @@ void CheckSection(const Message& message, const std::string& key,
   }
 }
 
+void CheckResources(const v1::Resources& resources,
+                    std::vector<Problem>& problems) {
+  const std::string ranks =
+      absl::StrCat("resources.ranks (", resources.ranks(), ")");
+  if (resources.min_ranks() > resources.ranks())
+    problems.push_back({"resources.min_ranks", "must be at most " + ranks});
+  if (resources.has_max_ranks() && resources.max_ranks() < resources.ranks()) {
+    problems.push_back(
+        {"resources.max_ranks", "must be at least min_ranks and " + ranks});
+  }
+  if (resources.has_min_gpu_memory_gb() &&
+      resources.device() == v1::Resources::CPU) {
+    problems.push_back(
+        {"resources.min_gpu_memory_gb",
+         "needs GPUs, but resources.device is cpu; remove one of them"});
+  }
+}
+
 void CheckAcrossSections(const v1::Job& job, std::vector<Problem>& problems) {
   if (job.name().size() > kMaxNameBytes) {
     problems.push_back(
@@ -240,6 +250,8 @@ void CheckAcrossSections(const v1::Job& job, std::vector<Problem>& problems) {
 
 v1::Job WithDefaults(v1::Job job) {
   CompleteSuites(job);
+  if (!job.resources().has_ranks() && job.resources().has_min_ranks())
+    job.mutable_resources()->set_ranks(job.resources().min_ranks());
   FillDefaults(job);
   if (!job.has_name()) job.set_name("job");
   v1::TrainSettings& train = *job.mutable_train();
@@ -247,7 +259,8 @@ v1::Job WithDefaults(v1::Job job) {
     train.mutable_optimizer()->add_betas(0.9);
     train.mutable_optimizer()->add_betas(0.999);
   }
-  const int ranks = job.resources().ranks();
+  const int ranks =
+      std::max(job.resources().ranks(), job.resources().max_ranks());
   if (!train.has_micro_batch_size() && ranks > 0) {
     train.set_micro_batch_size((std::max(train.batch_size(), 1) - 1) / ranks +
                                1);
@@ -265,6 +278,7 @@ std::vector<Problem> CheckJob(const v1::Job& job) {
   CheckSection(resolved, "", problems);
   if (!problems.empty()) return problems;
   CheckAcrossSections(resolved, problems);
+  CheckResources(resolved.resources(), problems);
   CheckSuites(resolved, problems);
   return problems;
 }

@@ -8,6 +8,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "common/job/scalar.h"
 #include "proto/job.pb.h"
 
 namespace vla {
@@ -106,6 +107,35 @@ std::vector<std::string> AllKeys() {
   std::vector<std::string> keys;
   CollectKeys(*v1::Job::descriptor(), "", keys);
   return keys;
+}
+
+std::map<std::string, std::string> SettingsOf(const Message& job) {
+  std::map<std::string, std::string> settings;
+  std::vector<std::pair<std::string, const Message*>> sections = {{"", &job}};
+  while (!sections.empty()) {
+    const auto [section_key, message] = sections.back();
+    sections.pop_back();
+    const auto& reflection = *message->GetReflection();
+    std::vector<const Field*> fields;
+    reflection.ListFields(*message, &fields);
+    for (const Field* field : fields) {
+      const bool list = field->is_repeated();
+      for (int i = 0; i < (list ? reflection.FieldSize(*message, field) : 1);
+           ++i) {
+        const std::string key =
+            absl::StrCat(JoinKey(section_key, field->name()),
+                         list ? absl::StrCat(".", i) : "");
+        if (field->message_type() == nullptr) {
+          settings[key] = ScalarText(*message, *field, i);
+        } else {
+          sections.emplace_back(
+              key, list ? &reflection.GetRepeatedMessage(*message, field, i)
+                        : &reflection.GetMessage(*message, field));
+        }
+      }
+    }
+  }
+  return settings;
 }
 
 }  // namespace vla

@@ -2,6 +2,7 @@
 #ifndef VLA_COMMON_JOB_SCHEMA_H_
 #define VLA_COMMON_JOB_SCHEMA_H_
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -37,6 +38,9 @@ const Field* FindField(const Section& section, std::string_view name);
 // `section_key`. It is in another section if that one has the very name.
 std::string NearestKey(const Section& section, std::string_view section_key,
                        std::string_view name);
+
+// The values that `job` has, by dotted key, such as "data.datasets.0.path".
+std::map<std::string, std::string> SettingsOf(const Message& job);
 
 // Every dotted key of a job that takes a value. A list's index is "N".
 std::vector<std::string> AllKeys();

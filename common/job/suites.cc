@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -42,6 +43,11 @@ void CheckBest(const v1::Job& job, std::vector<Problem>& problems) {
   if (!suite.ok()) {
     problems.push_back(
         {"evaluation.best.suite", std::string(suite.status().message())});
+  } else if ((*suite)->has_validation() &&
+             best.direction() == v1::BestSettings::MAX) {
+    problems.push_back(
+        {"evaluation.best.direction",
+         "must be min, since validation reports only losses and errors"});
   } else if (best.has_patience() && (*suite)->every_steps() == 0 &&
              !(*suite)->has_every_epochs()) {
     problems.push_back(
@@ -113,6 +119,13 @@ void CheckSuites(const v1::Job& job, std::vector<Problem>& problems) {
     if (suite.has_validation() && job.data().validation_fraction() == 0) {
       problems.push_back(
           {key, "needs held-out episodes; set data.validation_fraction"});
+    }
+    if (const auto& run = suite.command().run();
+        !run.empty() && absl::StrContains(run[0], ' ') &&
+        !run[0].starts_with('/') && !run[0].starts_with('.')) {
+      problems.push_back({key + ".command.run",
+                          "no shell splits it, so give each word its own "
+                          "entry: [python, eval.py, --port, \"{port}\"]"});
     }
     if (const auto keys = ParseKeyMap(suite.command().map()); !keys.ok()) {
       problems.push_back(

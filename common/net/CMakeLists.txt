@@ -1,3 +1,3 @@
 vla_library(vla_net
-  SOURCES channel.cc home.cc
+  SOURCES channel.cc endpoint.cc home.cc
   LINKS vla_base vla_services)

@@ -8,7 +8,7 @@ namespace vla {
 
 std::string BearerValue(const std::string& token) { return "Bearer " + token; }
 
-std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address) {
+std::shared_ptr<grpc::Channel> OpenChannel(const Endpoint& endpoint) {
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kKeepaliveMs);
@@ -18,8 +18,18 @@ std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address) {
   // backoff of up to two minutes.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetMaxReceiveMessageSize(64 << 20);
-  return grpc::CreateCustomChannel(
-      address, grpc::experimental::LocalCredentials(LOCAL_TCP), arguments);
+  if (endpoint.certificate.empty()) {
+    return grpc::CreateCustomChannel(
+        endpoint.address, grpc::experimental::LocalCredentials(LOCAL_TCP),
+        arguments);
+  }
+  // Else a connection through a network that drops packets is tried for 20 s.
+  arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 2 * kKeepaliveMs);
+  arguments.SetSslTargetNameOverride(kCertificateName);
+  grpc::SslCredentialsOptions trust;
+  trust.pem_root_certs = endpoint.certificate;
+  return grpc::CreateCustomChannel(endpoint.address,
+                                   grpc::SslCredentials(trust), arguments);
 }
 
 void Authorize(grpc::ClientContext& context, const std::string& token) {

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "common/net/endpoint.h"
 #include "grpcpp/channel.h"
 #include "grpcpp/client_context.h"
 #include "grpcpp/support/status.h"
@@ -13,13 +14,13 @@
 namespace vla {
 
 // Each end pings this often, and hangs up if the answer takes as long.
-inline constexpr int kKeepaliveMs = 5000;
+inline constexpr int kKeepaliveMs = 2000;
 
 inline constexpr char kAuthorizationKey[] = "authorization";
 std::string BearerValue(const std::string& token);
 
-// Connects only to this machine, since nothing is encrypted.
-std::shared_ptr<grpc::Channel> OpenChannel(const std::string& address);
+// Without a certificate it connects only to this machine.
+std::shared_ptr<grpc::Channel> OpenChannel(const Endpoint& endpoint);
 
 void Authorize(grpc::ClientContext& context, const std::string& token);
 

@@ -50,11 +50,11 @@ absl::StatusOr<Endpoint> Home::ReadEndpoint() const {
   v1::ServerPorts ports;
   VLA_RETURN_IF_ERROR(ReadJsonFile(ports_file(), ports));
   VLA_ASSIGN_OR_RETURN(std::string token, ReadToken());
-  return Endpoint{LoopbackAddress(ports.port()), std::move(token)};
-}
-
-std::string LoopbackAddress(int port) {
-  return absl::StrCat("127.0.0.1:", port);
+  v1::Sharing sharing;
+  ReadJsonFile(sharing_file(), sharing).IgnoreError();
+  return Endpoint{.address = LoopbackAddress(ports.port()),
+                  .secret = std::move(token),
+                  .public_host = sharing.host()};
 }
 
 }  // namespace vla

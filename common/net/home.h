@@ -5,14 +5,9 @@
 #include <utility>
 
 #include "common/base/files.h"
+#include "common/net/endpoint.h"
 
 namespace vla {
-
-// Where a coordinator listens, and the secret that it asks for.
-struct Endpoint {
-  std::string address;
-  std::string token;
-};
 
 // The state folder of one cluster.
 class Home {
@@ -24,6 +19,10 @@ class Home {
   const fs::path& root() const { return root_; }
   fs::path database() const { return root_ / "state.db"; }
   fs::path token_file() const { return root_ / "token"; }
+  fs::path tokens_file() const { return root_ / "tokens.json"; }
+  fs::path sharing_file() const { return root_ / "sharing.json"; }
+  fs::path certificate_file() const { return root_ / "certificate.pem"; }
+  fs::path key_file() const { return root_ / "key.pem"; }
   fs::path ports_file() const { return root_ / "server.json"; }
   fs::path worker_choices_file() const { return root_ / "worker.json"; }
   fs::path default_output_dir() const { return root_ / "jobs"; }
@@ -47,9 +46,6 @@ class Home {
  private:
   fs::path root_;
 };
-
-// "127.0.0.1:PORT".
-std::string LoopbackAddress(int port);
 
 }  // namespace vla
 

@@ -49,6 +49,7 @@ void CheckpointShelf::Add(v1::Checkpoint checkpoint) {
   checkpoint.clear_due_suites();
   ledger_.Record(row::AddCheckpoint{checkpoint});
   ledger_.EditStatus().set_checkpoint_step(checkpoint.step());
+  ledger_.EditStatus().set_checkpoint_ms(ledger_.now_ms());
   ledger_.Announce("checkpoint",
                    absl::StrCat("saved step ", checkpoint.step(), " (",
                                 FormatBytes(checkpoint.bytes()), ")"));

@@ -31,6 +31,7 @@ class CheckpointShelf {
 
   void Hold(int64_t step) { held_.insert(step); }
   void Release(int64_t step);
+  bool IsHeld() const { return !held_.empty(); }
   // Leaves the newest `checkpoint.keep`, the best, the held and `in_use`.
   void ApplyRetention(const std::set<int64_t>& in_use);
 

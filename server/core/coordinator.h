@@ -2,9 +2,9 @@
 #define VLA_SERVER_CORE_COORDINATOR_H_
 
 #include <cstdint>
-#include <deque>
 #include <map>
 #include <optional>
+#include <ranges>
 #include <set>
 #include <string>
 #include <utility>
@@ -12,7 +12,9 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
+#include "common/job/job_state.h"
 #include "server/core/job_machine.h"
+#include "server/core/worker_pool.h"
 
 namespace vla {
 
@@ -28,9 +30,6 @@ namespace vla {
 // Not thread-safe.
 class Coordinator {
  public:
-  // How long a worker may stay away before its ranks count as lost.
-  static constexpr int64_t kWorkerTimeoutMs = 10'000;
-
   Coordinator(Snapshot snapshot, int64_t now_ms);
   Coordinator(const Coordinator&) = delete;
   Coordinator& operator=(const Coordinator&) = delete;
@@ -44,68 +43,88 @@ class Coordinator {
   // REQUIRES: no job has `new_id`.
   absl::StatusOr<std::string> Submit(const v1::SubmitJobRequest& request,
                                      const std::string& new_id,
-                                     const std::string& default_output_dir);
-  // By id, or by a name that only one job has.
+                                     const std::string& default_output_dir,
+                                     const std::string& owner = kOwner);
+  // By id, or by a name that only one job has. Valid until TakeEffects().
   absl::StatusOr<JobMachine*> FindJob(const std::string& reference);
   absl::StatusOr<const JobMachine*> FindJob(const std::string& reference) const;
+  // Returns notes for the user. REQUIRES: `given` has passed CheckJob().
+  absl::StatusOr<std::vector<std::string>> Resume(JobMachine& job,
+                                                  const v1::Job& given);
+  // Refuses if another job names a path in this one's folder.
+  absl::Status Remove(JobMachine& job);
+  absl::StatusOr<v1::WorkerStatus> Drain(const v1::DrainWorkerRequest& request);
 
   // From workers.
 
   // Refuses a second process under the name of one that is connected.
   absl::Status Connect(const v1::WorkerIdentity& identity);
-  // Ignores a report that it has had before. REQUIRES: `worker` is connected.
+  // These REQUIRE that `worker` is connected. A report that it has had before
+  // is ignored.
   void Report(const std::string& worker, const v1::WorkerReport& report);
-  // REQUIRES: `worker` is connected.
+  void ReportGpus(const std::string& worker, std::vector<v1::GpuUse> gpus) {
+    workers_.SetGpus(worker, std::move(gpus));
+  }
   void Disconnect(const std::string& worker);
 
   // State, as of the last TakeEffects().
 
   v1::WorkerOrders OrdersFor(const std::string& worker) const;
+  bool IsLeaving(const std::string& worker) const;
   // In the order of submission.
-  const std::deque<JobMachine>& jobs() const { return jobs_; }
+  auto jobs() const { return std::views::values(jobs_); }
+  // Those that are present, and those that were lost in the last day.
   std::vector<v1::WorkerStatus> Workers() const;
 
  private:
-  struct Worker {
-    bool TakesWork() const { return !lost_at_ms && !record.leaving(); }
-
-    v1::WorkerRecord record;
-    // Set while it is disconnected.
-    std::optional<int64_t> lost_at_ms;
+  // By descending priority, then by submission or resume.
+  using Claim = std::pair<int64_t, int64_t>;
+  using JobOrder = std::map<Claim, JobMachine*>;
+  struct Entry {
+    JobMachine* job;
+    Claim claim = {};
+    // Those that have orders about it.
+    std::set<std::string> workers = {};
   };
 
   JobMachine& AddJob(v1::JobRecord record,
                      std::vector<v1::Checkpoint> checkpoints,
                      const std::vector<v1::EvaluationRecord>& evaluations);
-  // Brings the queue and the links between jobs and workers up to date.
+  // Brings the orders of jobs, and their links to workers, up to date.
   void Index(JobMachine& job);
+  void SettleChangedJobs();
+  void RemoveWorker(const std::string& name);
+  void Weigh(const Journal::Blame& blame);
+
+  // In occupancy.cc.
   std::vector<JobMachine*> JobsOn(const std::string& worker) const;
   std::vector<const v1::EvaluationRecord*> EvaluationsOn(
       const std::string& worker) const;
-  std::vector<std::string> SlotJobs(const Worker& worker) const;
+  std::vector<std::string> SlotJobs(const v1::WorkerIdentity& identity) const;
   std::vector<WorkerRoom> Rooms() const;
-  void RemoveWorker(const std::string& name);
-  void ScheduleJobs();
   std::vector<EvaluationHost> EvaluationHosts() const;
+  v1::WorkerStatus StatusOf(const v1::WorkerRecord& record) const;
+
+  void ScheduleGangs();
   void ScheduleEvaluations();
 
   Journal journal_;
+  WorkerPool workers_;
 
-  std::deque<JobMachine> jobs_;
-  absl::flat_hash_map<std::string, JobMachine*> jobs_by_id_;
-  absl::flat_hash_map<std::string, JobMachine*> jobs_by_key_;
-  // By descending priority, then by submission.
-  using JobOrder = std::map<std::pair<int64_t, int64_t>, JobMachine*>;
+  // By sequence.
+  std::map<int64_t, JobMachine> jobs_;
+  int64_t last_sequence_ = 0;
+  absl::flat_hash_map<std::string, Entry> jobs_by_id_;
+  // By owner and submission key.
+  absl::flat_hash_map<std::pair<std::string, std::string>, JobMachine*>
+      jobs_by_key_;
+  // Those that want slots or have them.
+  JobOrder contending_;
   // Those with evaluations that have not ended.
   JobOrder evaluating_;
-  JobOrder queue_;
-  // When the job at its head may start.
   std::optional<int64_t> schedule_at_ms_;
 
-  std::map<std::string, Worker> workers_;
-  std::map<std::string, std::set<std::string>> workers_of_job_;
   std::map<std::string, std::set<std::string>> jobs_of_worker_;
-  std::set<std::string> changed_workers_;
   std::set<std::string> workers_to_order_;
 };
 

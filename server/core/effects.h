@@ -64,6 +64,8 @@ struct Effects {
   std::vector<v1::JobRecord> jobs;
   // In order.
   std::vector<JobChange> history;
+  // With all their history.
+  std::vector<std::string> removed_jobs;
   std::vector<v1::WorkerRecord> workers;
   std::vector<std::string> removed_workers;
 

@@ -108,6 +108,7 @@ void EvaluationQueue::AddOrders(const std::string& worker,
     *assignment.mutable_job() = ledger_.job();
     assignment.mutable_job()->mutable_resources()->set_device(
         record.on_gpu() ? v1::Resources::CUDA : v1::Resources::CPU);
+    assignment.set_owner(ledger_.status().owner());
     assignment.set_world_size(1);
     assignment.add_ranks()->set_slot(record.slot());
     if (record.stop() != Record::STOP_NONE)
@@ -135,6 +136,7 @@ absl::StatusOr<Evaluation> EvaluationQueue::Request(
   const v1::JobRecord& job = ledger_.record();
   const bool save_is_coming =
       !HasEnded(job.status().state()) && !job.training_over() &&
+      !job.status().removing() &&
       (shelf_.all().empty() ||
        (job.has_gang() && shelf_.all().back().step() < NextStep()));
   std::optional<int64_t> step;
@@ -306,6 +308,10 @@ void EvaluationQueue::Start(int64_t id, const Seat& seat) {
   Store(record);
 }
 
+void EvaluationQueue::Refuse(int64_t id, std::string_view why) {
+  End(active_.at(id), Evaluation::STATE_FAILED, why);
+}
+
 void EvaluationQueue::Yield(const std::string& worker, int slot) {
   for (Record* record : RunningOn(worker)) {
     if (record->slot() != slot || record->stop() != Record::STOP_NONE) continue;
@@ -457,6 +463,9 @@ void EvaluationQueue::End(Record& record, Evaluation::State state,
       newest = evaluation;
   } else {
     evaluation.clear_result();
+    if (state == Evaluation::STATE_FAILED)
+      ledger_.EditStatus().set_failed_evaluations(
+          ledger_.status().failed_evaluations() + 1);
     ledger_.Announce(
         "evaluation_" + StateName(state),
         absl::StrCat(Title(evaluation), " ", StateName(state), ": ", error));

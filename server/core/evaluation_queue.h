@@ -55,8 +55,9 @@ class EvaluationQueue {
 
   // The next of each suite that runs none.
   std::vector<const v1::EvaluationRecord*> Ready() const;
-  // REQUIRES: it is Ready().
+  // These two REQUIRE that it is Ready().
   void Start(int64_t id, const Seat& seat);
+  void Refuse(int64_t id, std::string_view why);
   // A gang is starting in this slot. An evaluation on its GPU starts again
   // later, and one on its cores goes on at low priority.
   void Yield(const std::string& worker, int slot);

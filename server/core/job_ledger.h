@@ -51,6 +51,10 @@ class JobLedger {
     Record(std::move(event));
   }
 
+  void Blame(const std::string& worker, const std::string& cause) {
+    journal_.blames.push_back({status().id(), worker, cause});
+  }
+
   void Reschedule() { journal_.reschedule = true; }
 
  private:

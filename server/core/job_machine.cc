@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "common/base/text.h"
 #include "common/job/job_state.h"
@@ -21,6 +22,19 @@ constexpr int kResumeCandidates = 8;
 bool Explains(const v1::RankFailure& failure) {
   return !failure.message().empty() &&
          failure.kind() != v1::RankFailure::KIND_PEER_LOST;
+}
+
+std::string_view EventFor(v1::RankFailure::Kind kind) {
+  switch (kind) {
+    case v1::RankFailure::KIND_HUNG:
+      return "rank_hung";
+    case v1::RankFailure::KIND_OUT_OF_MEMORY:
+      return "out_of_memory";
+    case v1::RankFailure::KIND_DISK_FULL:
+      return "disk_full";
+    default:
+      return "rank_failed";
+  }
 }
 
 std::string Origin(int64_t checkpoint_step) {
@@ -50,7 +64,7 @@ v1::JobStatus JobMachine::FullStatus() const {
 
 bool JobMachine::WantsSlots() const {
   return !HasEnded(status().state()) && !record().has_gang() &&
-         !record().training_over();
+         !record().training_over() && !record().pause_requested();
 }
 
 bool JobMachine::RunsOn(const std::string& worker) const {
@@ -97,11 +111,14 @@ void JobMachine::AddOrders(const std::string& worker,
     v1::Assignment::Rank& entry = *assignment.add_ranks();
     entry.set_rank(rank);
     entry.set_slot(gang().members(rank).slot());
+    assignment.set_address(gang().members(rank).address());
   }
   assignment.set_checkpoint_dir(status().checkpoint_dir());
   *assignment.mutable_resume_from() = gang().resume_from();
   assignment.set_rendezvous(gang().rendezvous());
   assignment.set_goal(gang().goal());
+  assignment.set_past_seconds(gang().past_seconds());
+  assignment.set_past_failures(gang().past_failures());
   assignment.set_save_wanted(evaluations_.SaveWanted());
 }
 
@@ -123,13 +140,19 @@ void JobMachine::Start(const Placement& placement) {
            std::views::take(kResumeCandidates)) {
     *gang.add_resume_from() = checkpoint;
   }
+  gang.set_started_ms(ledger_.now_ms());
+  gang.set_past_seconds(status.time().total_seconds() -
+                        status.time().waiting_seconds());
+  gang.set_past_failures(status.failures());
   ledger_.Edit().set_storage_worker(gang.members(0).worker());
+  if (placement.among_several_workers)
+    ledger_.Edit().set_saw_several_workers(true);
 
   ledger_.Record(row::BeginAttempt{status.attempt(), gang.members_size(),
                                    ledger_.now_ms()});
   std::set<std::string> hosts;
   for (const Member& member : gang.members()) hosts.insert(member.worker());
-  if (!placement.explanation.empty()) Announce("notice", placement.explanation);
+  if (!placement.notice.empty()) Announce("notice", placement.notice);
   Announce(
       "attempt_started",
       absl::StrCat("attempt ", status.attempt(), ": ",
@@ -147,6 +170,28 @@ void JobMachine::Wait(const std::string& reason) {
 void JobMachine::Fail(const std::string& error) {
   ledger_.EditStatus().set_error(error);
   Finish(v1::JOB_STATE_FAILED, error);
+}
+
+void JobMachine::Displace(std::string_view kind, std::string_view why) {
+  if (IsStopping() || gang().has_failure()) return;
+  EditGang().set_displaced(true);
+  Announce(kind, why);
+  StopGang();
+}
+
+void JobMachine::Grow(int ranks) {
+  if (IsStopping()) return;
+  EditGang().set_growing(true);
+  Displace("resizing",
+           absl::StrCat("slots are free, so it grows from ",
+                        gang().members_size(), " to ", ranks, " ranks"));
+}
+
+void JobMachine::Accuse(const std::string& worker, int64_t until_ms) {
+  v1::JobRecord& record = ledger_.Edit();
+  record.set_accused_worker(worker);
+  record.set_accused_until_ms(until_ms);
+  record.clear_restarts_without_progress();
 }
 
 void JobMachine::Finish(v1::JobState state, std::string_view message) {
@@ -168,6 +213,11 @@ void JobMachine::OnReport(const std::string& worker, int64_t time_ms,
   if (report.attempt() != status().attempt() || rank < 0 ||
       rank >= gang().members_size() || gang().members(rank).exited() ||
       gang().members(rank).worker() != worker) {
+    // A gang that was cut off goes on saving until it hears of that.
+    if (report.has_writing() &&
+        !(record().has_gang() && report.attempt() == status().attempt() &&
+          !gang().members(0).exited()))
+      GiveUpPath(report.writing());
     return;
   }
   switch (report.kind_case()) {
@@ -198,10 +248,28 @@ void JobMachine::OnReport(const std::string& worker, int64_t time_ms,
     case v1::RankReport::kWarning:
       Announce("warning", report.warning());
       break;
+    case v1::RankReport::kStraggler:
+      if (const int slow = report.straggler().rank();
+          slow >= 0 && slow < gang().members_size()) {
+        Announce("straggler",
+                 absl::StrFormat("rank %d on %s takes %.1f times as long for a "
+                                 "sample as the others, which wait for it",
+                                 slow, gang().members(slow).worker(),
+                                 report.straggler().ratio()));
+      }
+      break;
+    case v1::RankReport::kPulse:
     case v1::RankReport::kFailure:
     case v1::RankReport::kResult:
     case v1::RankReport::KIND_NOT_SET:
       break;
+  }
+}
+
+void JobMachine::GiveUpPath(const std::string& path) {
+  if (std::ranges::count(shelf_.all(), path, &v1::Checkpoint::path) == 0 &&
+      std::ranges::count(record().paths_to_delete(), path) == 0) {
+    ledger_.Edit().add_paths_to_delete(path);
   }
 }
 
@@ -223,6 +291,17 @@ void JobMachine::OnStart(const v1::TrainingStart& start) {
   if (gang().goal() != v1::Assignment::GOAL_KILL) {
     status.set_state(v1::JOB_STATE_RUNNING);
   }
+  v1::JobTime& time = *status.mutable_time();
+  const double lost =
+      start.step() == 0
+          ? time.training_seconds()
+          : std::clamp(static_cast<double>(status.step() - start.step()) *
+                           status.seconds_per_step(),
+                       0.0, time.training_seconds());
+  time.set_training_seconds(time.training_seconds() - lost);
+  time.set_lost_seconds(time.lost_seconds() + lost);
+  ledger_.Edit().set_training_samples(start.training_samples());
+  status.set_last_step_ms(ledger_.now_ms());
   status.set_step(start.step());
   status.set_epoch(start.epoch());
   status.set_total_steps(start.total_steps());
@@ -242,16 +321,26 @@ void JobMachine::OnStep(const v1::Step& step, int64_t time_ms) {
         row::CloseEpoch{static_cast<int64_t>(step.epoch()), step.step()});
   }
   v1::JobStatus& status = ledger_.EditStatus();
-  // An attempt's first step is slow, and says little about the rest.
-  const auto seconds = step.values().find("step_seconds");
-  if (status.has_last_step() && seconds != step.values().end()) {
-    const double average = status.seconds_per_step();
+  const auto value = [&](const char* name) {
+    return step.values().contains(name) ? step.values().at(name) : 0;
+  };
+  const double saving = value("checkpoint_seconds");
+  double seconds = std::max(value("step_seconds") - saving, 0.0);
+  const double average = status.seconds_per_step();
+  if (status.has_last_step()) {
     status.set_seconds_per_step(
-        average == 0 ? seconds->second
-                     : std::lerp(average, seconds->second, 0.05));
+        average == 0 ? seconds : std::lerp(average, seconds, 0.05));
+  } else {
+    // An attempt's first step is slow, and says little about the rest.
+    if (average > 0) seconds = std::min(seconds, average);
+    EditGang().set_first_step_ms(ledger_.now_ms());
+    // The ranks now hold their memory, so evaluations may share their GPUs.
+    ledger_.Reschedule();
   }
-  // The ranks now hold their memory, so evaluations may share their GPUs.
-  if (!status.has_last_step()) ledger_.Reschedule();
+  v1::JobTime& time = *status.mutable_time();
+  time.set_training_seconds(time.training_seconds() + seconds);
+  time.set_checkpoint_seconds(time.checkpoint_seconds() + saving);
+  status.set_last_step_ms(ledger_.now_ms());
   status.set_step(step.step());
   status.set_epoch(step.epoch());
   *status.mutable_last_step() = step;
@@ -277,7 +366,11 @@ void JobMachine::OnExit(int rank, const v1::RankReport::Exit& exit) {
                                      failure.message()));
     if (Explains(failure)) {
       *gang.mutable_failure() = failure;
-      Announce("rank_failed", failure.message());
+      Announce(EventFor(failure.kind()), failure.message());
+      if (failure.kind() == v1::RankFailure::KIND_TRANSIENT ||
+          failure.kind() == v1::RankFailure::KIND_HUNG) {
+        ledger_.Blame(gang.members(rank).worker(), failure.message());
+      }
       KillGangAt(ledger_.now_ms());
     } else if (!gang.has_failure()) {
       *gang.mutable_failure() = failure;
@@ -292,18 +385,20 @@ void JobMachine::OnDeleted(const v1::WorkerReport::Deleted& deleted) {
   const auto found = std::ranges::find(paths, deleted.path());
   if (found == paths.end()) return;
   paths.erase(found);
-  if (!deleted.error().empty()) {
+  if (!deleted.error().empty() && status().removing()) {
+    ledger_.EditStatus().clear_removing();
+    ledger_.EditStatus().set_error(deleted.error());
+  } else if (!deleted.error().empty()) {
     Announce("warning", deleted.error() + ". It is not needed; delete it.");
   }
   SettleGang();
 }
 
-void JobMachine::OnWorkerLeaving(const std::string& worker) {
+void JobMachine::OnWorkerLeaving(const std::string& worker,
+                                 std::string_view how) {
   evaluations_.OnWorkerLeaving(worker);
-  if (!RunsOn(worker) || gang().goal() != v1::Assignment::GOAL_RUN) return;
-  EditGang().set_displaced(true);
-  Announce("stopping", absl::StrCat("worker ", worker, " is shutting down"));
-  StopGang();
+  if (RunsOn(worker))
+    Displace("stopping", absl::StrCat("worker ", worker, " is ", how));
 }
 
 void JobMachine::OnWorkerLost(const std::string& worker) {
@@ -311,6 +406,10 @@ void JobMachine::OnWorkerLost(const std::string& worker) {
   // Even a job with no gang may be waiting for this worker's deletions.
   if (!ledger_.Edit().has_gang()) return;
   if (RunsOn(worker)) {
+    if (!gang().displaced())
+      ledger_.Blame(worker, "it was lost with ranks on it");
+    if (!Explains(gang().failure()))
+      ledger_.EditStatus().set_failures(status().failures() + 1);
     EditGang().set_displaced(true);
     Announce("worker_lost", absl::StrCat("worker ", worker,
                                          " is gone, and its ranks with it"));
@@ -327,41 +426,18 @@ void JobMachine::OnWorkerLost(const std::string& worker) {
 void JobMachine::OnTick() {
   if (gang().kill_at_ms() != 0 && gang().kill_at_ms() <= ledger_.now_ms()) {
     if (!gang().has_failure() && status().checkpoint_step() < status().step()) {
-      Announce("warning",
-               absl::StrCat("the ranks did not save within ",
-                            kStopGraceMs / 1000, " s, so the steps after ",
-                            status().checkpoint_step(), " are lost"));
+      Announce(
+          "warning",
+          absl::StrCat("the ranks did not save in time, so the steps after ",
+                       status().checkpoint_step(), " are lost"));
     }
     KillGangAt(ledger_.now_ms());
   }
 }
 
-absl::Status JobMachine::Cancel() {
-  if (record().cancel_requested()) return absl::OkStatus();
-  if (HasEnded(status().state())) {
-    // Those of a job that failed go on until now.
-    if (evaluations_.HasScheduled()) {
-      evaluations_.CancelScheduled("the job was cancelled");
-      return absl::OkStatus();
-    }
-    return absl::FailedPreconditionError(absl::StrCat(
-        "job ", id(), " has already ", StateName(status().state())));
-  }
-  ledger_.Edit().set_cancel_requested(true);
-  evaluations_.CancelScheduled("the job was cancelled");
-  if (record().has_gang()) {
-    Announce("stopping", "asked to cancel");
-    StopGang();
-  } else if (!record().training_over()) {
-    Finish(v1::JOB_STATE_CANCELLED, "cancelled while waiting");
-  }
-  return absl::OkStatus();
-}
-
-void JobMachine::StopGang() {
-  if (gang().goal() != v1::Assignment::GOAL_RUN) return;
-  EditGang().set_goal(v1::Assignment::GOAL_SAVE_AND_STOP);
-  KillGangAt(ledger_.now_ms() + (gang().training() ? kStopGraceMs : 0));
+void JobMachine::StopGang(int64_t grace_ms) {
+  if (!IsStopping()) EditGang().set_goal(v1::Assignment::GOAL_SAVE_AND_STOP);
+  KillGangAt(ledger_.now_ms() + (gang().training() ? grace_ms : 0));
 }
 
 void JobMachine::KillGangAt(int64_t time_ms) {
@@ -418,12 +494,18 @@ std::string JobMachine::Conclude(const v1::Gang& ended) {
     return "failed";
   }
 
+  if (record().pause_requested()) {
+    EnterPause();
+    return "paused";
+  }
+
   std::string plan = "will restart from " + Origin(status().checkpoint_step());
   if (!ended.displaced()) {
     const std::string cause = ended.has_failure()
                                   ? ended.failure().message()
                                   : "the ranks ended before the last step";
     if (!Explains(ended.failure())) Announce("rank_failed", cause);
+    ledger_.EditStatus().set_failures(status().failures() + 1);
     const int restarts = record().restarts_without_progress();
     const int limit = status().job().max_restarts();
     if (restarts >= limit) {
@@ -437,6 +519,11 @@ std::string JobMachine::Conclude(const v1::Gang& ended) {
       ledger_.Edit().set_not_before_ms(ledger_.now_ms() +
                                        (int64_t{500} << std::min(restarts, 6)));
     }
+    // Gives somebody, or another job's retention, time to make space.
+    if (ended.failure().kind() == v1::RankFailure::KIND_DISK_FULL) {
+      ledger_.Edit().set_not_before_ms(
+          ledger_.now_ms() + (int64_t{5'000} << std::min(2 * restarts, 8)));
+    }
     absl::StrAppend(&plan, " (restart ", restarts + 1, " of at most ", limit,
                     " without progress)");
   }
@@ -448,7 +535,7 @@ std::string JobMachine::Conclude(const v1::Gang& ended) {
 void JobMachine::Settle(bool storage_worker_is_there) {
   shelf_.ApplyRetention(evaluations_.StepsInUse());
   if (status().stopped_early() && record().has_gang()) {
-    StopGang();
+    if (!IsStopping()) StopGang();
   } else if (status().stopped_early()) {
     ledger_.Edit().set_training_over(true);
   }
@@ -460,6 +547,29 @@ void JobMachine::Settle(bool storage_worker_is_there) {
     }
   }
   evaluations_.BindRequests();
+  AccountTime();
+}
+
+void JobMachine::AccountTime() {
+  v1::JobStatus& status = ledger_.EditStatus();
+  if (!WantsSlots()) {
+    status.clear_queued_ms();
+  } else if (status.queued_ms() == 0) {
+    status.set_queued_ms(ledger_.now_ms());
+  }
+  if (status.attempt() == 0) return;
+  v1::JobTime& time = *status.mutable_time();
+  const double seconds = static_cast<double>(std::max<int64_t>(
+                             ledger_.now_ms() - time.as_of_ms(), 0)) /
+                         1000;
+  if (time.phase() != v1::JobTime::PHASE_NOT_COUNTED)
+    time.set_total_seconds(time.total_seconds() + seconds);
+  if (time.phase() == v1::JobTime::PHASE_WAITING)
+    time.set_waiting_seconds(time.waiting_seconds() + seconds);
+  time.set_as_of_ms(ledger_.now_ms());
+  time.set_phase(WantsSlots() ? v1::JobTime::PHASE_WAITING
+                              : v1::JobTime::PHASE_NOT_COUNTED);
+  if (record().has_gang()) time.set_phase(v1::JobTime::PHASE_ON_SLOTS);
 }
 
 void JobMachine::FinishAfterTraining() {

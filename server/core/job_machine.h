@@ -17,18 +17,21 @@ namespace vla {
 
 // The life of one job: its attempts and its progress.
 //
-//   queued ──▶ running ──▶ succeeded | failed | cancelled
-//                │  ▲
-//                ▼  │
-//             restarting
+//   queued ──▶ running ──▶ succeeded | failed | cancelled | paused
+//     ▲          │  ▲                       │
+//     │          ▼  │                       │
+//     │       restarting                    │
+//     └────────────── resume ───────────────┘
 //
 // A job has at most one gang, and ends or starts another only when every
 // process of that gang is known to be gone. Unless it fails, it also waits for
 // the evaluations that it scheduled, with its slots given back.
 class JobMachine {
  public:
-  // How long ranks get to save when asked to stop.
-  static constexpr int64_t kStopGraceMs = 30'000;
+  // How long ranks get to save when the job is cancelled, and when it is to go
+  // on. Workers kill a rank that hangs much sooner.
+  static constexpr int64_t kCancelGraceMs = 30'000;
+  static constexpr int64_t kStopGraceMs = 3'600'000;
   // How long a rank that lost its peer waits for the peer's own story.
   static constexpr int64_t kBlameGraceMs = 1'000;
 
@@ -51,6 +54,7 @@ class JobMachine {
   EvaluationQueue& evaluations() { return evaluations_; }
 
   bool WantsSlots() const;
+  bool IsStopping() const { return gang().goal() != v1::Assignment::GOAL_RUN; }
   // In the current attempt.
   bool HasStepped() const {
     return gang().training() && status().has_last_step();
@@ -67,16 +71,34 @@ class JobMachine {
   void Start(const Placement& placement);
   void Wait(const std::string& reason);
   void Fail(const std::string& error);
+  // The gang saves and stops, and the job waits for slots again. Unless it is
+  // stopping already, this is announced as an event of that kind.
+  void Displace(std::string_view kind, std::string_view why);
+  void Grow(int ranks);
+  // Notes that its failures have put the worker in quarantine.
+  void Accuse(const std::string& worker, int64_t until_ms);
 
   // Ignores a report from any but a live rank of the current attempt.
   void OnReport(const std::string& worker, int64_t time_ms,
                 const v1::RankReport& report);
   void OnDeleted(const v1::WorkerReport::Deleted& deleted);
-  void OnWorkerLeaving(const std::string& worker);
+  void OnWorkerLeaving(const std::string& worker, std::string_view how);
   void OnWorkerLost(const std::string& worker);
   void OnTick();
 
+  // From users. These are in job_commands.cc.
   absl::Status Cancel();
+  absl::Status Pause();
+  // Returns notes for the user. The job queues as if it were number `sequence`.
+  // REQUIRES: `given` has passed CheckJob().
+  absl::StatusOr<std::vector<std::string>> Resume(const v1::Job& given,
+                                                  int64_t sequence);
+  // Has `worker` delete the job's folder.
+  absl::Status Remove(const std::string& worker);
+  // Nothing is left but its record.
+  bool IsRemoved() const {
+    return status().removing() && record().paths_to_delete().empty();
+  }
 
   // Draws the conclusions from all that has changed. Call it before storing.
   void Settle(bool storage_worker_is_there);
@@ -87,18 +109,21 @@ class JobMachine {
   bool RunsOn(const std::string& worker) const;
   bool ReachedLastStep() const;
 
+  void GiveUpPath(const std::string& path);
   void OnPid(int rank, int pid);
   void OnStart(const v1::TrainingStart& start);
   void OnStep(const v1::Step& step, int64_t time_ms);
   void OnCheckpoint(const v1::Checkpoint& checkpoint);
   void OnExit(int rank, const v1::RankReport::Exit& exit);
 
-  void StopGang();
+  void StopGang(int64_t grace_ms = kStopGraceMs);
   void KillGangAt(int64_t time_ms);
   void ListLiveRanks();
   void SettleGang();
   // Decides what follows the attempt, and returns its outcome in a word.
   std::string Conclude(const v1::Gang& ended);
+  void EnterPause();
+  void AccountTime();
   void FinishAfterTraining();
   void Finish(v1::JobState state, std::string_view message);
 

@@ -14,8 +14,16 @@ namespace vla {
 // the effects were last taken.
 struct Journal {
   int64_t now_ms = 0;
-  std::set<std::string> changed_jobs;
-  std::vector<JobChange> history;
+  std::set<std::string> changed_jobs = {};
+  std::set<std::string> changed_workers = {};
+  std::vector<JobChange> history = {};
+  // Failures that may be the fault of the host.
+  struct Blame {
+    std::string job_id;
+    std::string worker;
+    std::string cause;
+  };
+  std::vector<Blame> blames = {};
   // Slots came free, or the queue changed.
   bool reschedule = false;
 };

@@ -3,92 +3,135 @@
 #include <algorithm>
 #include <limits>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "common/base/text.h"
+#include "common/job/job_state.h"
+#include "common/job/schedule.h"
+#include "common/job/suites.h"
 
 namespace vla {
 namespace {
-
-using Verdict = Placement::Verdict;
 
 template <typename Room>
 bool HasGpus(const Room& room) {
   return !room.worker->slots(0).gpu_uuid().empty();
 }
 
-// The fullest worker that has room for all `ranks`, or else the emptiest.
-auto BestFit(std::vector<const WorkerRoom*>& rooms, int ranks) {
-  return std::ranges::min_element(rooms, {}, [&](const WorkerRoom* room) {
-    const int spare = static_cast<int>(room->free_slots.size()) - ranks;
-    return std::pair(spare < 0, std::abs(spare));
+}  // namespace
+
+Demand::Demand(const v1::JobRecord& job, std::span<const WorkerRoom> cluster,
+               bool alone)
+    : wanted_(job.status().job().resources()),
+      cuda_(wanted_.device() == v1::Resources::CUDA ||
+            wanted_.has_min_gpu_memory_gb() ||
+            (wanted_.device() == v1::Resources::AUTO &&
+             std::ranges::any_of(cluster,
+                                 [&](const WorkerRoom& room) {
+                                   return HasGpus(room) &&
+                                          HasLabels(*room.worker);
+                                 }))),
+      one_machine_(alone && cluster.size() == 1 &&
+                   cluster[0].worker->address().empty() &&
+                   !job.saw_several_workers()),
+      least_(wanted_.has_min_ranks() ? wanted_.min_ranks() : wanted_.ranks()),
+      // A rank with no micro-batch would only wait.
+      most_(std::max(least_,
+                     std::min(std::max(wanted_.ranks(), wanted_.max_ranks()),
+                              MicroBatches(job.status().job().train())))) {
+  for (const WorkerRoom& room : cluster) {
+    for (int slot = 0; slot < room.worker->slots_size(); ++slot)
+      slots_ += Accepts(*room.worker, slot) ? 1 : 0;
+  }
+  if (one_machine_ && slots_ > 0) least_ = std::min(least_, slots_);
+}
+
+bool Demand::HasLabels(const v1::WorkerIdentity& worker) const {
+  return std::ranges::all_of(wanted_.labels(), [&](const std::string& label) {
+    return std::ranges::any_of(worker.labels(), [&](const std::string& own) {
+      return absl::EqualsIgnoreCase(own, label);
+    });
   });
 }
 
-}  // namespace
+bool Demand::Accepts(const v1::WorkerIdentity& worker, int slot) const {
+  const v1::Slot& offered = worker.slots(slot);
+  return HasLabels(worker) &&
+         (!cuda_ || (!offered.gpu_uuid().empty() &&
+                     static_cast<double>(offered.gpu_memory_bytes()) >=
+                         wanted_.min_gpu_memory_gb() * 1e9));
+}
 
-Placement PlaceGang(const v1::Resources& wanted,
-                    std::span<const WorkerRoom> cluster) {
-  if (cluster.empty()) {
-    return {Verdict::kWaitForWorkers, "a worker; `vlactl up` starts one"};
-  }
-  const bool cuda = wanted.device() == v1::Resources::CUDA ||
-                    (wanted.device() == v1::Resources::AUTO &&
-                     std::ranges::any_of(cluster, HasGpus<WorkerRoom>));
-  std::vector<const WorkerRoom*> rooms;
-  int slots = 0;
-  int free_slots = 0;
+std::string Demand::Describe(int ranks, std::string_view adjective) const {
+  std::string text =
+      Counted(ranks, absl::StrCat(adjective, cuda_ ? "GPU" : "slot"));
+  if (wanted_.has_min_gpu_memory_gb())
+    absl::StrAppend(&text, " of ", wanted_.min_gpu_memory_gb(), " GB");
+  if (!wanted_.labels().empty())
+    absl::StrAppend(&text, " labelled ",
+                    absl::StrJoin(wanted_.labels(), " and "));
+  return text;
+}
+
+int Demand::CountFree(std::span<const WorkerRoom> cluster) const {
+  int count = 0;
   for (const WorkerRoom& room : cluster) {
-    if (cuda && !HasGpus(room)) continue;
-    rooms.push_back(&room);
-    slots += room.worker->slots_size();
-    free_slots += static_cast<int>(room.free_slots.size());
+    for (const int slot : room.free_slots)
+      count += Accepts(*room.worker, slot) ? 1 : 0;
   }
+  return count;
+}
 
-  const bool one_machine = cluster.size() == 1;
-  if (one_machine && slots == 0) {
-    return {Verdict::kImpossible,
-            "resources.device is cuda, but this machine offers no GPU. Set it "
-            "to auto or cpu, or check nvidia-smi and build with `./dev build "
-            "--cuda`."};
+void Demand::Reserve(int count, std::span<WorkerRoom> cluster) const {
+  for (WorkerRoom& room : cluster) {
+    std::erase_if(room.free_slots, [&](int slot) {
+      return Accepts(*room.worker, slot) && count-- > 0;
+    });
   }
-  const int ranks =
-      one_machine ? std::min(wanted.ranks(), slots) : wanted.ranks();
-  const std::string_view kind = cuda ? "GPU" : "slot";
-  if (slots < ranks) {
-    return {Verdict::kWaitForWorkers,
-            absl::StrCat("more workers: it needs ", Counted(ranks, kind),
-                         " and the cluster has ", slots)};
-  }
-  if (free_slots < ranks) {
-    return {Verdict::kWaitForSlots,
-            Counted(ranks, absl::StrCat("free ", kind))};
-  }
+}
 
+Placement PlaceGang(const Demand& demand, std::span<WorkerRoom> cluster) {
   Placement placement = {
-      .verdict = Verdict::kStart,
-      .device = cuda ? v1::Resources::CUDA : v1::Resources::CPU,
+      .members = {},
+      .device = demand.cuda() ? v1::Resources::CUDA : v1::Resources::CPU,
       .cores = std::numeric_limits<int>::max()};
-  if (ranks < wanted.ranks()) {
-    placement.explanation = absl::StrCat(
-        "the job asks for ", wanted.ranks(), " ranks and this machine has ",
-        Counted(slots, kind), ", so it runs on ", Counted(ranks, "rank"),
-        ", with the same batches");
-  }
-  for (int missing = ranks; missing > 0;) {
-    const auto best = BestFit(rooms, missing);
-    const WorkerRoom& room = **best;
-    rooms.erase(best);
-    for (const int slot : room.free_slots) {
-      if (missing == 0) break;
+  for (int missing = std::min(demand.most(), demand.CountFree(cluster));
+       missing > 0;) {
+    // The fullest worker that has room for all, or else the emptiest. One whose
+    // GPUs would lie idle comes last.
+    WorkerRoom& room = *std::ranges::min_element(
+        cluster, {}, [&](const WorkerRoom& candidate) {
+          const int spare = demand.CountFree({&candidate, 1}) - missing;
+          return std::tuple(spare < 0, spare < 0 ? -spare : 0,
+                            HasGpus(candidate), spare);
+        });
+    std::erase_if(room.free_slots, [&](int slot) {
+      if (missing == 0 || !demand.Accepts(*room.worker, slot)) return false;
       --missing;
       v1::Gang::Member& member = placement.members.emplace_back();
       member.set_worker(room.worker->name());
       member.set_slot(slot);
+      member.set_address(room.worker->address());
       placement.cores =
           std::min(placement.cores, room.worker->slots(slot).cores());
-    }
+      return true;
+    });
+  }
+  // Ranks have no authentication, so those of one host stay on loopback.
+  if (std::ranges::adjacent_find(placement.members, std::not_equal_to(),
+                                 &v1::Gang::Member::address) ==
+      placement.members.end()) {
+    for (v1::Gang::Member& member : placement.members) member.clear_address();
   }
   return placement;
+}
+
+bool MayEvaluate(const v1::WorkerIdentity& worker, const v1::JobStatus& job,
+                 const std::string& suite) {
+  const auto settings = FindSuite(job.job(), suite);
+  return !settings.ok() || !(*settings)->has_command() ||
+         RunsCommandsOf(worker, job.owner());
 }
 
 std::optional<Seat> PlaceEvaluation(const v1::JobRecord& job,
@@ -101,9 +144,15 @@ std::optional<Seat> PlaceEvaluation(const v1::JobRecord& job,
   const auto is_home = [&](const EvaluationHost& host) {
     return host.worker->name() == job.storage_worker();
   };
-  const bool home_is_there = std::ranges::any_of(hosts, is_home);
   std::vector<const EvaluationHost*> ranked;
-  for (const EvaluationHost& host : hosts) ranked.push_back(&host);
+  bool home_is_there = false;
+  for (const EvaluationHost& host : hosts) {
+    if (!MayEvaluate(*host.worker, job.status(),
+                     evaluation.evaluation().suite()))
+      continue;
+    ranked.push_back(&host);
+    home_is_there |= is_home(host);
+  }
   std::ranges::stable_sort(ranked, {}, [&](const EvaluationHost* host) {
     return std::pair(cuda != HasGpus(*host), !is_home(*host));
   });

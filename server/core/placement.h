@@ -6,43 +6,67 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "proto/state.pb.h"
 
 namespace vla {
 
+// A worker that is in service.
 struct WorkerRoom {
   const v1::WorkerIdentity* worker;
-  // Empty for a worker that is away or leaving.
+  // False while it is away or leaving, and then it has no free slots.
+  bool takes_work = true;
   std::vector<int> free_slots = {};
 };
 
-struct Placement {
-  enum class Verdict : uint8_t {
-    kStart,
-    // It fits once slots are free, so later jobs must not take them.
-    kWaitForSlots,
-    // It needs workers that are not there, and holds up nobody.
-    kWaitForWorkers,
-    // The cluster is one machine, and that cannot run it.
-    kImpossible,
-  };
-  Verdict verdict;
-  // What it waits for, or why it is impossible, or a notice on starting.
-  std::string explanation = {};
+// What a job asks of a cluster.
+class Demand {
+ public:
+  // `alone` says that the cluster has a single worker.
+  Demand(const v1::JobRecord& job, std::span<const WorkerRoom> cluster,
+         bool alone);
 
-  // For kStart.
-  std::vector<v1::Gang::Member> members = {};
-  v1::Resources::Device device = v1::Resources::CPU;
-  // Of the smallest slot.
-  int cores = 0;
+  bool Accepts(const v1::WorkerIdentity& worker, int slot) const;
+  // "2 GPUs of 40 GB labelled fast".
+  std::string Describe(int ranks, std::string_view adjective = "") const;
+
+  bool cuda() const { return cuda_; }
+  // The workstation's rule: a job runs on the slots that there are.
+  bool one_machine() const { return one_machine_; }
+  int least() const { return least_; }
+  int most() const { return most_; }
+  // Those that it accepts, busy or not.
+  int slots() const { return slots_; }
+  int CountFree(std::span<const WorkerRoom> cluster) const;
+  // Takes up to `count` slots that it accepts out of the free ones.
+  void Reserve(int count, std::span<WorkerRoom> cluster) const;
+
+ private:
+  bool HasLabels(const v1::WorkerIdentity& worker) const;
+
+  const v1::Resources& wanted_;
+  bool cuda_;
+  bool one_machine_;
+  int least_;
+  int most_;
+  int slots_ = 0;
 };
 
-// Places the whole gang or none of it, on as few workers as it can. A cluster
-// of one worker runs a gang that is too large on the slots that it has.
-Placement PlaceGang(const v1::Resources& wanted,
-                    std::span<const WorkerRoom> cluster);
+struct Placement {
+  std::vector<v1::Gang::Member> members;
+  v1::Resources::Device device;
+  // Of the smallest slot.
+  int cores;
+  // What the user should know, if anything.
+  std::string notice = {};
+  bool among_several_workers = false;
+};
+
+// Takes as many free slots as the job can use, on as few workers as it can.
+// REQUIRES: at least `demand.least()` are free.
+Placement PlaceGang(const Demand& demand, std::span<WorkerRoom> cluster);
 
 // A worker that takes work, as evaluations see it.
 struct EvaluationHost {
@@ -64,6 +88,10 @@ struct Seat {
   bool on_gpu;
   bool shared;
 };
+
+// Only a worker that has opted in runs a user's own command.
+bool MayEvaluate(const v1::WorkerIdentity& worker, const v1::JobStatus& job,
+                 const std::string& suite);
 
 // A free slot of any worker, or else a share of one on the job's own host.
 // One that has failed before goes home, and shares no GPU.

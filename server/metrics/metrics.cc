@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "common/job/goodput.h"
 #include "common/job/job_state.h"
 #include "prometheus/metric_family.h"
 #include "prometheus/text_serializer.h"
@@ -16,6 +17,7 @@ constexpr int64_t kKeepEndedJobsMs = 3'600'000;
 
 using Labels = std::vector<prometheus::ClientMetric::Label>;
 
+// A name that ends in "_total" makes a counter.
 class Gauges {
  public:
   template <typename Number>
@@ -24,10 +26,11 @@ class Gauges {
     prometheus::MetricFamily& family = families_[name];
     family.name = name;
     family.help = help;
-    family.type = prometheus::MetricType::Gauge;
+    family.type = name.ends_with("_total") ? prometheus::MetricType::Counter
+                                           : prometheus::MetricType::Gauge;
     prometheus::ClientMetric& metric = family.metric.emplace_back();
     metric.label = std::move(labels);
-    metric.gauge.value = static_cast<double>(value);
+    metric.counter.value = metric.gauge.value = static_cast<double>(value);
   }
 
   std::string Render() && {
@@ -42,12 +45,65 @@ class Gauges {
   std::map<std::string, prometheus::MetricFamily> families_;
 };
 
+double Seconds(int64_t milliseconds) {
+  return static_cast<double>(milliseconds) / 1000;
+}
+
+void AddTimes(const v1::JobStatus& job, int64_t now_ms, Gauges& gauges) {
+  const Labels id = {{"job_id", job.id()}};
+  gauges.Add("vla_job_restarts_total",
+             "Attempts that ended in a failure or the loss of a worker.", id,
+             job.failures());
+  gauges.Add("vla_job_ranks", "Its live processes.", id, job.ranks_size());
+  gauges.Add("vla_job_step_duration_seconds", "A moving average.", id,
+             job.seconds_per_step());
+  gauges.Add("vla_job_step_timestamp_seconds",
+             "When it last started or finished a step.", id,
+             Seconds(std::max(job.last_step_ms(), job.started_ms())));
+  gauges.Add("vla_job_checkpoint_timestamp_seconds",
+             "When it last saved, or else started.", id,
+             Seconds(std::max(job.checkpoint_ms(), job.started_ms())));
+  const TimeShares shares(job.time(), now_ms);
+  if (shares.total_seconds > 0)
+    gauges.Add("vla_job_goodput_ratio",
+               "The share of its time in steps that count.", id,
+               shares.goodput());
+  for (const auto& [part, seconds] : shares.parts) {
+    gauges.Add("vla_job_time_seconds", "Where its time has gone.",
+               {id[0], {"part", std::string(part)}}, seconds);
+  }
+}
+
+void AddWorker(const v1::WorkerStatus& worker, Gauges& gauges) {
+  const Labels name = {{"worker", worker.identity().name()}};
+  gauges.Add("vla_worker_info", "A worker's state; always 1.",
+             {name[0], {"state", worker.state()}}, 1);
+  gauges.Add("vla_worker_ready", "Whether the worker takes work.", name,
+             worker.state() == "ready");
+  gauges.Add("vla_worker_slots", "The worker's slots.", name,
+             worker.slot_jobs_size());
+  gauges.Add("vla_worker_free_slots", "The worker's slots that hold no rank.",
+             name, std::ranges::count(worker.slot_jobs(), std::string()));
+  for (const v1::GpuUse& gpu : worker.gpus()) {
+    const Labels labels = {name[0], {"gpu", std::to_string(gpu.index())}};
+    gauges.Add("vla_gpu_utilization_ratio",
+               "The share of time in which it ran a kernel.", labels,
+               gpu.utilization());
+    gauges.Add("vla_gpu_memory_used_bytes", "By all processes.", labels,
+               gpu.used_bytes());
+    gauges.Add("vla_gpu_memory_bytes", "All that it has.", labels,
+               gpu.total_bytes());
+  }
+}
+
 void AddJob(const v1::JobStatus& job, Gauges& gauges) {
   const Labels id = {{"job_id", job.id()}};
-  gauges.Add(
-      "vla_job_info", "A job's name and state; always 1.",
-      {id[0], {"name", job.job().name()}, {"state", StateName(job.state())}},
-      1);
+  gauges.Add("vla_job_info", "A job's name and state; always 1.",
+             {id[0],
+              {"name", job.job().name()},
+              {"owner", job.owner()},
+              {"state", StateName(job.state())}},
+             1);
   gauges.Add("vla_job_attempt", "The current attempt, from 1.", id,
              job.attempt());
   gauges.Add("vla_job_step", "The last finished step.", id, job.step());
@@ -104,9 +160,11 @@ void AddEvaluations(const JobMachine& job, Gauges& gauges) {
 bool IsCurrent(const JobMachine& job, int64_t now_ms) {
   const v1::JobStatus& status = job.status();
   if (status.attempt() == 0) return false;
-  if (!HasEnded(status.state()) || !job.evaluations().active().empty())
+  const bool paused = status.state() == v1::JOB_STATE_PAUSED;
+  if ((!HasEnded(status.state()) && !paused) ||
+      !job.evaluations().active().empty())
     return true;
-  int64_t last_ms = status.ended_ms();
+  int64_t last_ms = paused ? status.last_step_ms() : status.ended_ms();
   for (const auto& [suite, evaluation] : job.evaluations().newest())
     last_ms = std::max(last_ms, evaluation.ended_ms());
   return now_ms - last_ms < kKeepEndedJobsMs;
@@ -117,12 +175,25 @@ bool IsCurrent(const JobMachine& job, int64_t now_ms) {
 std::string RenderMetrics(const Coordinator& core, int64_t now_ms) {
   Gauges gauges;
   std::map<int, int> jobs_in_state;
+  int64_t queued_ranks = 0;
+  int64_t longest_wait_ms = 0;
   for (const JobMachine& machine : core.jobs()) {
     const v1::JobStatus& job = machine.status();
     ++jobs_in_state[job.state()];
+    if (job.queued_ms() != 0) {
+      queued_ranks += job.job().resources().ranks();
+      longest_wait_ms = std::max(longest_wait_ms, now_ms - job.queued_ms());
+    }
     if (IsCurrent(machine, now_ms)) {
       AddJob(job, gauges);
+      AddTimes(job, now_ms, gauges);
       AddEvaluations(machine, gauges);
+      int64_t bytes = 0;
+      for (const v1::Checkpoint& checkpoint : machine.shelf().all())
+        bytes += checkpoint.bytes();
+      gauges.Add("vla_job_checkpoint_bytes",
+                 "The size of the checkpoints that it keeps.",
+                 {{"job_id", job.id()}}, bytes);
     }
   }
   for (int state = v1::JOB_STATE_QUEUED; state <= v1::JobState_MAX; ++state) {
@@ -130,15 +201,12 @@ std::string RenderMetrics(const Coordinator& core, int64_t now_ms) {
                {{"state", StateName(static_cast<v1::JobState>(state))}},
                jobs_in_state[state]);
   }
-  for (const v1::WorkerStatus& worker : core.Workers()) {
-    const Labels name = {{"worker", worker.identity().name()}};
-    gauges.Add("vla_worker_ready", "Whether the worker takes work.", name,
-               worker.state() == "ready");
-    gauges.Add("vla_worker_slots", "The worker's slots.", name,
-               worker.slot_jobs_size());
-    gauges.Add("vla_worker_free_slots", "The worker's slots that hold no rank.",
-               name, std::ranges::count(worker.slot_jobs(), std::string()));
-  }
+  gauges.Add("vla_queue_ranks", "The ranks that waiting jobs ask for.", {},
+             queued_ranks);
+  gauges.Add("vla_queue_longest_wait_seconds",
+             "Among the jobs that are waiting.", {}, Seconds(longest_wait_ms));
+  for (const v1::WorkerStatus& worker : core.Workers())
+    AddWorker(worker, gauges);
   return std::move(gauges).Render();
 }
 

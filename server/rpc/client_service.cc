@@ -5,9 +5,12 @@
 
 #include "absl/time/clock.h"
 #include "common/base/random.h"
+#include "common/job/job_file.h"
 #include "common/job/job_state.h"
 #include "common/net/channel.h"
 #include "google/protobuf/util/message_differencer.h"
+#include "server/core/revision.h"
+#include "server/rpc/access.h"
 
 namespace vla {
 namespace {
@@ -63,12 +66,30 @@ absl::Status ClientService::UpdateJob(
   return status;
 }
 
-grpc::Status ClientService::SubmitJob(Context* /*context*/,
+absl::Status ClientService::ChangeJob(
+    const Context& context, const std::string& job, v1::JobStatus& status,
+    absl::FunctionRef<absl::Status(Coordinator&, JobMachine&)> change) {
+  VLA_ASSIGN_OR_RETURN(const v1::Token caller, CallerOf(context, tokens_));
+  absl::Status outcome;
+  driver_.Update([&](Coordinator& core) {
+    const absl::StatusOr<JobMachine*> found = core.FindJob(job);
+    outcome =
+        found.ok() ? MayChange(caller, (*found)->status()) : found.status();
+    if (outcome.ok()) outcome = change(core, **found);
+    if (outcome.ok()) status = (*found)->FullStatus();
+  });
+  return outcome;
+}
+
+grpc::Status ClientService::SubmitJob(Context* context,
                                       const v1::SubmitJobRequest* request,
                                       v1::JobStatus* response) {
+  const absl::StatusOr<v1::Token> caller = CallerOf(*context, tokens_);
+  if (!caller.ok()) return ToGrpc(caller.status());
   absl::StatusOr<std::string> id;
   driver_.Update([&](Coordinator& core) {
-    id = core.Submit(*request, UnusedJobId(core), default_output_dir_);
+    id = core.Submit(*request, UnusedJobId(core), settings_.default_output_dir,
+                     caller->name());
   });
   return ToGrpc(id.ok() ? ReadStatus(*id, *response) : id.status());
 }
@@ -106,6 +127,7 @@ absl::Status ClientService::Watch(Context& context,
   int64_t last_event = request.after();
   v1::JobStatus sent;
   while (!context.IsCancelled()) {
+    VLA_RETURN_IF_ERROR(CallerOf(context, tokens_).status());
     const int64_t version = driver_.version();
     v1::JobUpdate update;
     VLA_RETURN_IF_ERROR(ReadStatus(job, *update.mutable_status()));
@@ -121,6 +143,8 @@ absl::Status ClientService::Watch(Context& context,
                    update.status(), sent)) {
       if (HasEnded(sent.state())) return absl::OkStatus();
       driver_.WaitForChange(version, kCancelCheckInterval);
+      // On a busy cluster, some other job has always changed.
+      absl::SleepFor(kLeastUpdateInterval / 5);
       continue;
     }
     if (!writer.Write(update)) break;
@@ -134,14 +158,64 @@ absl::Status ClientService::Watch(Context& context,
   return absl::CancelledError();
 }
 
-grpc::Status ClientService::CancelJob(Context* /*context*/,
+grpc::Status ClientService::CancelJob(Context* context,
                                       const v1::JobRequest* request,
                                       v1::JobStatus* response) {
-  return ToGrpc(UpdateJob(request->job(), [&](JobMachine& job) {
-    absl::Status status = job.Cancel();
-    *response = job.FullStatus();
-    return status;
-  }));
+  return ToGrpc(
+      ChangeJob(*context, request->job(), *response,
+                [](Coordinator&, JobMachine& job) { return job.Cancel(); }));
+}
+
+grpc::Status ClientService::PauseJob(Context* context,
+                                     const v1::JobRequest* request,
+                                     v1::JobStatus* response) {
+  return ToGrpc(
+      ChangeJob(*context, request->job(), *response,
+                [](Coordinator&, JobMachine& job) { return job.Pause(); }));
+}
+
+grpc::Status ClientService::RemoveJob(Context* context,
+                                      const v1::JobRequest* request,
+                                      v1::JobStatus* response) {
+  return ToGrpc(ChangeJob(
+      *context, request->job(), *response,
+      [](Coordinator& core, JobMachine& job) { return core.Remove(job); }));
+}
+
+grpc::Status ClientService::ResumeJob(Context* context,
+                                      const v1::ResumeJobRequest* request,
+                                      v1::ResumeJobResponse* response) {
+  return ToGrpc(Resume(*context, *request, *response));
+}
+
+absl::Status ClientService::Resume(const Context& context,
+                                   const v1::ResumeJobRequest& request,
+                                   v1::ResumeJobResponse& response) {
+  v1::JobRecord seen;
+  VLA_RETURN_IF_ERROR(
+      driver_.Read([&](const Coordinator& core) -> absl::Status {
+        VLA_ASSIGN_OR_RETURN(const JobMachine* job,
+                             core.FindJob(request.job()));
+        seen = job->record();
+        return absl::OkStatus();
+      }));
+  // Here, because resolving paths reads the disk, which the core must not.
+  VLA_ASSIGN_OR_RETURN(
+      const v1::Job given,
+      ReviseJob(GivenJob(seen),
+                {request.overrides().begin(), request.overrides().end()},
+                request.working_dir()));
+  VLA_RETURN_IF_ERROR(ChangeJob(
+      context, seen.status().id(), *response.mutable_status(),
+      [&](Coordinator& core, JobMachine& job) -> absl::Status {
+        if (job.record().resumed_sequence() != seen.resumed_sequence())
+          return absl::AbortedError("somebody else has just resumed the job");
+        VLA_ASSIGN_OR_RETURN(const std::vector<std::string> notes,
+                             core.Resume(job, given));
+        response.mutable_notes()->Add(notes.begin(), notes.end());
+        return absl::OkStatus();
+      }));
+  return ReadStatus(seen.status().id(), *response.mutable_status());
 }
 
 grpc::Status ClientService::ListSteps(Context* /*context*/,
@@ -175,22 +249,24 @@ grpc::Status ClientService::ListCheckpoints(
 }
 
 grpc::Status ClientService::RequestEvaluation(
-    Context* /*context*/, const v1::EvaluationRequest* request,
+    Context* context, const v1::EvaluationRequest* request,
     v1::Evaluation* response) {
-  return ToGrpc(UpdateJob(request->job(), [&](JobMachine& job) -> absl::Status {
-    VLA_ASSIGN_OR_RETURN(*response, job.evaluations().Request(*request));
-    return absl::OkStatus();
-  }));
+  v1::JobStatus unused;
+  return ToGrpc(ChangeJob(*context, request->job(), unused,
+                          [&](Coordinator&, JobMachine& job) -> absl::Status {
+                            VLA_ASSIGN_OR_RETURN(
+                                *response, job.evaluations().Request(*request));
+                            return absl::OkStatus();
+                          }));
 }
 
 grpc::Status ClientService::CancelEvaluation(
-    Context* /*context*/, const v1::CancelEvaluationRequest* request,
+    Context* context, const v1::CancelEvaluationRequest* request,
     v1::JobStatus* response) {
-  return ToGrpc(UpdateJob(request->job(), [&](JobMachine& job) {
-    absl::Status status = job.evaluations().Cancel(request->id());
-    *response = job.FullStatus();
-    return status;
-  }));
+  return ToGrpc(ChangeJob(*context, request->job(), *response,
+                          [&](Coordinator&, JobMachine& job) {
+                            return job.evaluations().Cancel(request->id());
+                          }));
 }
 
 grpc::Status ClientService::ListEvaluations(
@@ -214,7 +290,8 @@ grpc::Status ClientService::HoldCheckpoint(
       });
   if (!held.ok()) return ToGrpc(held);
   if (writer->Write(checkpoint)) {
-    while (!context->IsCancelled()) absl::SleepFor(kCancelCheckInterval);
+    while (!context->IsCancelled() && CallerOf(*context, tokens_).ok())
+      absl::SleepFor(kCancelCheckInterval);
   }
   return ToGrpc(UpdateJob(id, [&](JobMachine& job) {
     job.shelf().Release(checkpoint.step());
@@ -229,6 +306,45 @@ grpc::Status ClientService::ListWorkers(
        driver_.Read([](const Coordinator& core) { return core.Workers(); })) {
     *response->add_workers() = std::move(worker);
   }
+  return grpc::Status::OK;
+}
+
+grpc::Status ClientService::DrainWorker(Context* /*context*/,
+                                        const v1::DrainWorkerRequest* request,
+                                        v1::WorkerStatus* response) {
+  absl::StatusOr<v1::WorkerStatus> worker;
+  driver_.Update([&](Coordinator& core) { worker = core.Drain(*request); });
+  if (worker.ok()) *response = *worker;
+  return ToGrpc(worker.status());
+}
+
+grpc::Status ClientService::CreateToken(Context* /*context*/,
+                                        const v1::Token* request,
+                                        v1::Token* response) {
+  const absl::StatusOr<v1::Token> token =
+      tokens_.Create(request->name(), request->role());
+  if (!token.ok()) return ToGrpc(token.status());
+  *response = *token;
+  response->set_text(TokenText(token->text(), settings_.certificate));
+  response->set_server(settings_.server);
+  return grpc::Status::OK;
+}
+
+grpc::Status ClientService::ListTokens(Context* /*context*/,
+                                       const v1::ListTokensRequest* /*request*/,
+                                       v1::ListTokensResponse* response) {
+  for (v1::Token& token : tokens_.List())
+    *response->add_tokens() = std::move(token);
+  return grpc::Status::OK;
+}
+
+grpc::Status ClientService::RevokeToken(Context* /*context*/,
+                                        const v1::Token* request,
+                                        v1::Token* response) {
+  const absl::StatusOr<v1::Token> token = tokens_.Revoke(request->name());
+  if (!token.ok()) return ToGrpc(token.status());
+  *response = *token;
+  driver_.OnTokenRevoked(token->name());
   return grpc::Status::OK;
 }
 

@@ -6,6 +6,7 @@
 
 #include "proto/coordinator.grpc.pb.h"
 #include "server/rpc/driver.h"
+#include "server/rpc/tokens.h"
 #include "server/store/history.h"
 
 namespace vla {
@@ -13,11 +14,20 @@ namespace vla {
 // The calls of proto/coordinator.proto.
 class ClientService final : public v1::Coordinator::Service {
  public:
-  ClientService(Driver& driver, History& history,
-                std::string default_output_dir)
+  struct Settings {
+    std::string default_output_dir;
+    // What the holder of a new token needs if the cluster is shared.
+    std::string server = {};
+    std::string certificate = {};
+  };
+
+  // All of these outlive the service.
+  ClientService(Driver& driver, History& history, Tokens& tokens,
+                const Settings& settings)
       : driver_(driver),
         history_(history),
-        default_output_dir_(std::move(default_output_dir)) {}
+        tokens_(tokens),
+        settings_(settings) {}
 
   using Context = grpc::ServerContext;
 
@@ -30,6 +40,12 @@ class ClientService final : public v1::Coordinator::Service {
   grpc::Status WatchJob(Context* context, const v1::HistoryRequest* request,
                         grpc::ServerWriter<v1::JobUpdate>* writer) override;
   grpc::Status CancelJob(Context* context, const v1::JobRequest* request,
+                         v1::JobStatus* response) override;
+  grpc::Status PauseJob(Context* context, const v1::JobRequest* request,
+                        v1::JobStatus* response) override;
+  grpc::Status ResumeJob(Context* context, const v1::ResumeJobRequest* request,
+                         v1::ResumeJobResponse* response) override;
+  grpc::Status RemoveJob(Context* context, const v1::JobRequest* request,
                          v1::JobStatus* response) override;
   grpc::Status ListSteps(Context* context, const v1::HistoryRequest* request,
                          v1::ListStepsResponse* response) override;
@@ -57,6 +73,16 @@ class ClientService final : public v1::Coordinator::Service {
   grpc::Status ListWorkers(Context* context,
                            const v1::ListWorkersRequest* request,
                            v1::ListWorkersResponse* response) override;
+  grpc::Status DrainWorker(Context* context,
+                           const v1::DrainWorkerRequest* request,
+                           v1::WorkerStatus* response) override;
+  grpc::Status CreateToken(Context* context, const v1::Token* request,
+                           v1::Token* response) override;
+  grpc::Status ListTokens(Context* context,
+                          const v1::ListTokensRequest* request,
+                          v1::ListTokensResponse* response) override;
+  grpc::Status RevokeToken(Context* context, const v1::Token* request,
+                           v1::Token* response) override;
 
  private:
   absl::Status ReadStatus(const std::string& job, v1::JobStatus& status) const;
@@ -64,12 +90,20 @@ class ClientService final : public v1::Coordinator::Service {
   grpc::Status ReadPage(const v1::HistoryRequest& request, Page& page);
   absl::Status UpdateJob(const std::string& job,
                          absl::FunctionRef<absl::Status(JobMachine&)> update);
+  // The same for the job's owner or an admin alone. `status` gets the outcome.
+  absl::Status ChangeJob(
+      const Context& context, const std::string& job, v1::JobStatus& status,
+      absl::FunctionRef<absl::Status(Coordinator&, JobMachine&)> change);
+  absl::Status Resume(const Context& context,
+                      const v1::ResumeJobRequest& request,
+                      v1::ResumeJobResponse& response);
   absl::Status Watch(Context& context, const v1::HistoryRequest& request,
                      grpc::ServerWriter<v1::JobUpdate>& writer);
 
   Driver& driver_;
   History& history_;
-  std::string default_output_dir_;
+  Tokens& tokens_;
+  const Settings& settings_;
 };
 
 }  // namespace vla

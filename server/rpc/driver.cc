@@ -13,6 +13,11 @@ namespace {
 
 constexpr absl::Duration kTickInterval = absl::Milliseconds(250);
 
+// Orders that say nothing else go out no more often than this.
+constexpr absl::Duration kAcknowledgeInterval = absl::Seconds(1);
+// A disk that a checkpoint has filled is free again once that save has failed.
+constexpr absl::Duration kCommitPatience = absl::Minutes(1);
+
 int64_t NowMs() { return absl::ToUnixMillis(absl::Now()); }
 
 }  // namespace
@@ -71,6 +76,16 @@ void Driver::OnWorkerClosed(std::shared_ptr<WorkerConnection> connection) {
   }});
 }
 
+void Driver::OnTokenRevoked(std::string token) {
+  Post({[this, token = std::move(token)] {
+    for (const auto& [name, attached] : attached_) {
+      if (attached.connection->token() == token)
+        attached.connection->Close(
+            absl::UnauthenticatedError("the token was revoked"));
+    }
+  }});
+}
+
 void Driver::Receive(const std::shared_ptr<WorkerConnection>& connection,
                      const v1::WorkerMessage& message) {
   if (!names_.contains(connection.get())) {
@@ -91,6 +106,11 @@ void Driver::Receive(const std::shared_ptr<WorkerConnection>& connection,
   }
   for (const v1::WorkerReport& report : message.reports()) {
     core_.Report(names_[connection.get()], report);
+  }
+  if (constexpr int kMaxGpus = 64;
+      !message.gpus().empty() && message.gpus_size() <= kMaxGpus) {
+    core_.ReportGpus(names_[connection.get()],
+                     {message.gpus().begin(), message.gpus().end()});
   }
 }
 
@@ -118,26 +138,48 @@ void Driver::RunBatch(std::vector<Input>& inputs) {
     core_.Tick(NowMs());
     for (Input& input : inputs) input.apply();
     effects = core_.TakeEffects();
-    if (const absl::Status status = store_.Commit(effects); !status.ok()) {
-      ABSL_LOG(ERROR) << status.message()
-                      << ". Stopping; mend that, then run `vlactl up`.";
-      std::_Exit(1);
-    }
+    Commit(effects);
     if (!effects.jobs.empty()) ++version_;
   }
-  for (const std::string& worker : effects.workers_to_order) SendOrders(worker);
   for (Input& input : inputs) input.on_stored();
+  const absl::Time now = absl::Now();
+  while (!owed_.empty() && owed_.begin()->first <= now)
+    effects.workers_to_order.insert(
+        owed_.extract(owed_.begin()).value().second);
+  for (const std::string& worker : effects.workers_to_order)
+    SendOrders(worker, now);
 }
 
-void Driver::SendOrders(const std::string& worker) {
+void Driver::Commit(const Effects& effects) {
+  const absl::Time deadline = absl::Now() + kCommitPatience;
+  for (absl::Status status; !(status = store_.Commit(effects)).ok();
+       absl::SleepFor(kTickInterval)) {
+    ABSL_LOG_EVERY_N_SEC(WARNING, 10) << status.message();
+    if (absl::Now() < deadline) continue;
+    ABSL_LOG(ERROR) << status.message()
+                    << ". Stopping; mend that, then run `vlactl up`.";
+    std::_Exit(1);
+  }
+}
+
+void Driver::SendOrders(const std::string& worker, absl::Time now) {
   const auto found = attached_.find(worker);
   if (found == attached_.end()) return;
+  Attached& attached = found->second;
   v1::WorkerOrders orders = core_.OrdersFor(worker);
-  // The prefix tells empty orders from none.
-  std::string bytes = "sent" + orders.SerializeAsString();
-  if (bytes == found->second.last_orders) return;
-  found->second.last_orders = std::move(bytes);
-  found->second.connection->Send(std::move(orders));
+  const int64_t acknowledged = orders.acknowledged();
+  orders.clear_acknowledged();
+  std::string bytes = orders.SerializeAsString();
+  if (const absl::Time due = attached.last_sent + kAcknowledgeInterval;
+      bytes == attached.last_orders && now < due && !core_.IsLeaving(worker)) {
+    owed_.emplace(due, worker);
+    return;
+  }
+  owed_.erase({attached.last_sent + kAcknowledgeInterval, worker});
+  attached.last_orders = std::move(bytes);
+  attached.last_sent = now;
+  orders.set_acknowledged(acknowledged);
+  attached.connection->Send(std::move(orders));
 }
 
 }  // namespace vla

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <thread>
 #include <vector>
@@ -27,12 +28,14 @@ class WorkerConnection {
   // The last message is stored, so the next may be read.
   virtual void ReadNext() = 0;
   virtual void Close(const absl::Status& reason) = 0;
+  // The name of the token that opened it.
+  virtual const std::string& token() const = 0;
 };
 
 // Runs the core on one thread: gives it the time and the inputs that have
 // queued up, stores the effects in one transaction, and only then lets anyone
-// see them. If the database fails, the process ends: the core would be ahead
-// of its record, and nothing that was acknowledged is lost. Thread-safe.
+// see them. If the database keeps failing, the process ends: the core would be
+// ahead of its record, and nothing that was acknowledged is lost. Thread-safe.
 class Driver {
  public:
   Driver(Store store, Snapshot snapshot);
@@ -57,6 +60,7 @@ class Driver {
   void OnWorkerMessage(const std::shared_ptr<WorkerConnection>& connection,
                        v1::WorkerMessage message);
   void OnWorkerClosed(std::shared_ptr<WorkerConnection> connection);
+  void OnTokenRevoked(std::string token);
 
  private:
   struct Input {
@@ -65,7 +69,9 @@ class Driver {
   };
   struct Attached {
     std::shared_ptr<WorkerConnection> connection;
+    // Without their acknowledgement.
     std::string last_orders = {};
+    absl::Time last_sent = absl::InfinitePast();
   };
 
   void Post(Input input);
@@ -73,7 +79,8 @@ class Driver {
   void RunBatch(std::vector<Input>& inputs);
   void Receive(const std::shared_ptr<WorkerConnection>& connection,
                const v1::WorkerMessage& message);
-  void SendOrders(const std::string& worker);
+  void Commit(const Effects& effects);
+  void SendOrders(const std::string& worker, absl::Time now);
 
   absl::Mutex queue_mutex_;
   std::vector<Input> queue_ ABSL_GUARDED_BY(queue_mutex_);
@@ -88,6 +95,8 @@ class Driver {
   Store store_;
   std::map<std::string, Attached> attached_;
   std::map<const WorkerConnection*, std::string> names_;
+  // Workers that are owed an acknowledgement, and when.
+  std::set<std::pair<absl::Time, std::string>> owed_;
 
   std::thread thread_;
 };

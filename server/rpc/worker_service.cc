@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "common/net/channel.h"
+#include "server/rpc/access.h"
 
 namespace vla {
 namespace {
@@ -15,7 +16,10 @@ class WorkerStream final
       public WorkerConnection,
       public std::enable_shared_from_this<WorkerStream> {
  public:
-  explicit WorkerStream(Driver& driver) : driver_(driver) {}
+  WorkerStream(Driver& driver, std::string token)
+      : driver_(driver), token_(std::move(token)) {}
+
+  const std::string& token() const override { return token_; }
 
   void Begin() {
     self_ = shared_from_this();
@@ -75,6 +79,7 @@ class WorkerStream final
   }
 
   Driver& driver_;
+  const std::string token_;
   std::shared_ptr<WorkerStream> self_;
   v1::WorkerMessage incoming_;
 
@@ -88,8 +93,11 @@ class WorkerStream final
 }  // namespace
 
 grpc::ServerBidiReactor<v1::WorkerMessage, v1::WorkerOrders>*
-WorkerService::Attach(grpc::CallbackServerContext* /*context*/) {
-  const auto stream = std::make_shared<WorkerStream>(driver_);
+WorkerService::Attach(grpc::CallbackServerContext* context) {
+  const absl::StatusOr<v1::Token> caller = CallerOf(*context, tokens_);
+  const auto stream = std::make_shared<WorkerStream>(
+      driver_, caller.value_or(v1::Token()).name());
+  if (!caller.ok()) stream->Close(caller.status());
   stream->Begin();
   return stream.get();
 }

@@ -3,19 +3,22 @@
 
 #include "proto/worker.grpc.pb.h"
 #include "server/rpc/driver.h"
+#include "server/rpc/tokens.h"
 
 namespace vla {
 
 // Connects workers' streams to the driver. A stream costs no thread.
 class WorkerService final : public v1::WorkerService::CallbackService {
  public:
-  explicit WorkerService(Driver& driver) : driver_(driver) {}
+  WorkerService(Driver& driver, const Tokens& tokens)
+      : driver_(driver), tokens_(tokens) {}
 
   grpc::ServerBidiReactor<v1::WorkerMessage, v1::WorkerOrders>* Attach(
       grpc::CallbackServerContext* context) override;
 
  private:
   Driver& driver_;
+  const Tokens& tokens_;
 };
 
 }  // namespace vla

@@ -101,15 +101,24 @@ struct HistoryWriter {
 absl::Status Write(Sqlite& database, const Effects& effects) {
   for (const v1::JobRecord& record : effects.jobs) {
     const v1::JobStatus& status = record.status();
-    VLA_RETURN_IF_ERROR(database.Run(
-        "INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5, ?6) "
-        "ON CONFLICT (id) DO UPDATE SET state = ?4, step = ?5, record = ?6",
-        {status.id(), record.sequence(), status.job().name(),
-         StateName(status.state()), status.step(),
-         Sqlite::Blob{record.SerializeAsString()}}));
+    VLA_RETURN_IF_ERROR(
+        database.Run("INSERT INTO jobs VALUES (?1, ?2, ?3, ?4, ?5, ?6) "
+                     "ON CONFLICT (id) DO UPDATE SET name = ?3, state = ?4, "
+                     "step = ?5, record = ?6",
+                     {status.id(), record.sequence(), status.job().name(),
+                      StateName(status.state()), status.step(),
+                      Sqlite::Blob{record.SerializeAsString()}}));
   }
   for (const auto& [job_id, change] : effects.history) {
     VLA_RETURN_IF_ERROR(std::visit(HistoryWriter{database, job_id}, change));
+  }
+  for (const std::string& id : effects.removed_jobs) {
+    for (const char* table : {"attempts", "steps", "epochs", "checkpoints",
+                              "evaluations", "events", "logs"}) {
+      VLA_RETURN_IF_ERROR(database.Run(
+          absl::StrCat("DELETE FROM ", table, " WHERE job_id = ?"), {id}));
+    }
+    VLA_RETURN_IF_ERROR(database.Run("DELETE FROM jobs WHERE id = ?", {id}));
   }
   for (const v1::WorkerRecord& record : effects.workers) {
     VLA_RETURN_IF_ERROR(database.Run(

@@ -1,11 +1,12 @@
-"""Runs vlactl and LeRobot in turn on the reference job, and compares them.
+"""Measures vlactl. The first two run LeRobot in turn with it, on the reference job.
 
-reference   from the command to its end, and the loss that is reached
-recovery    from a SIGKILL of rank 1 to the next finished step
+reference    from the command to its end, and the loss that is reached
+recovery     from a SIGKILL of rank 1 to the next finished step
+chaos        the bits after 100 random kills, and goodput with a kill a minute
+coordinator  latency and memory with 1,000 simulated workers and 10,000 jobs
 """
 
 import argparse
-import json
 import os
 import signal
 import statistics
@@ -18,31 +19,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).resolve().parents[2]
-VLACTL = Path(os.environ.get("VLA_BUILD_DIR", ROOT / "build")) / "bin/vlactl"
+import cluster
+from programs import BIN, ROOT, json_lines, vlactl
+
 PEER = Path(__file__).with_name("lerobot_peer.py")
 JOB = ROOT / "examples/act-small.yaml"
 # Just after the save of step 20 has finished.
 KILL_AT_STEP = 25
 
 Figures = dict[str, float]
-
-
-def vlactl(*arguments: object) -> Any:
-    command = [str(VLACTL), *map(str, arguments), "--json"]
-    return json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
-
-
-@contextmanager
-def json_lines(*command: object) -> Iterator[Iterator[dict[str, Any]]]:
-    with subprocess.Popen(
-        [str(part) for part in command], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    ) as process:
-        assert process.stdout
-        try:
-            yield (json.loads(line) for line in process.stdout if line.startswith(b"{"))
-        finally:
-            process.terminate()
 
 
 @contextmanager
@@ -80,7 +65,7 @@ def peer_reference(data: Path, scratch: Path) -> Figures:
 
 
 def our_recovery(data: Path, scratch: Path) -> Figures:
-    with our_job(data, scratch) as job, json_lines(VLACTL, "watch", job, "--json") as lines:
+    with our_job(data, scratch) as job, json_lines(BIN / "vlactl", "watch", job, "--json") as lines:
         status = next(s for s in lines if s["step"] >= KILL_AT_STEP and s["checkpoint_step"])
         start = time.monotonic()
         os.kill(status["ranks"][1]["pid"], signal.SIGKILL)
@@ -117,12 +102,27 @@ def print_comparison(name: str, ours: list[Figures], theirs: list[Figures]) -> N
         print(f"{name}: {figure}: vlactl {cells[0]}, LeRobot {cells[1]}, ratio {ratio:.2f}")
 
 
+def compare(name: str, data: Path, runs: int, folder: Path) -> None:
+    os.environ["HF_HOME"] = str(folder)
+    converted = folder / "converted"
+    convert = [sys.executable, str(PEER), "convert", str(data), str(converted)]
+    subprocess.run(convert, check=True, capture_output=True)
+    results: tuple[list[Figures], list[Figures]] = ([], [])
+    for _ in range(runs):
+        sides = zip(BENCHMARKS[name], (data, converted), results, strict=True)
+        for measure, source, figures in sides:
+            with tempfile.TemporaryDirectory(dir=folder) as scratch:
+                figures.append(measure(source, Path(scratch)))
+    print_comparison(name, *results)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         "./dev bench", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("names", nargs="*", choices=list(BENCHMARKS))
-    parser.add_argument("--runs", type=int, default=3)
+    names = [*BENCHMARKS, *cluster.BENCHMARKS]
+    parser.add_argument("names", nargs="*", choices=names)
+    parser.add_argument("--runs", type=int, default=3, help="of each side of a comparison")
     parser.add_argument(
         "--data",
         type=Path,
@@ -131,23 +131,20 @@ def main() -> None:
     )
     arguments = parser.parse_args()
     data = arguments.data.resolve()
-    if not data.is_dir():
-        parser.error(f"there is no data set at {data}; give --data")
     os.environ.pop("VLA_SERVER", None)
 
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["HF_HOME"] = folder
-        converted = Path(folder) / "converted"
-        convert = [sys.executable, str(PEER), "convert", str(data), str(converted)]
-        subprocess.run(convert, check=True, capture_output=True)
-        for name in arguments.names or BENCHMARKS:
-            results: tuple[list[Figures], list[Figures]] = ([], [])
-            for _ in range(arguments.runs):
-                sides = zip(BENCHMARKS[name], (data, converted), results, strict=True)
-                for measure, source, figures in sides:
-                    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-                        figures.append(measure(source, Path(scratch)))
-            print_comparison(name, *results)
+    for name in arguments.names or names:
+        with tempfile.TemporaryDirectory() as folder:
+            if name in cluster.BENCHMARKS:
+                os.environ["VLA_HOME"] = folder
+                try:
+                    cluster.BENCHMARKS[name](Path(folder))
+                finally:
+                    vlactl("down")
+            elif data.is_dir():
+                compare(name, data, arguments.runs, Path(folder))
+            else:
+                parser.error(f"there is no data set at {data}; give --data")
 
 
 if __name__ == "__main__":

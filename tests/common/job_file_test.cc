@@ -40,7 +40,7 @@ TEST_F(JobFileTest, FillsInDefaults) {
   EXPECT_TRUE(job.model().act().has_dim_model());
   EXPECT_EQ(job.train().micro_batch_size(), 3);
   EXPECT_THAT(job.train().optimizer().betas(), ElementsAre(0.9, 0.999));
-  EXPECT_TRUE(job.checkpoint().has_every_steps());
+  EXPECT_FALSE(job.checkpoint().has_every_steps());
   EXPECT_THAT(CheckJob(job), IsEmpty());
   EXPECT_EQ(WithDefaults(job).DebugString(), job.DebugString());
 }

@@ -22,7 +22,8 @@ TEST_F(CliTest, SubmitPrintsTheIdAloneAndReportsShowTheJob) {
               AllOf(HasSubstr("step 8/8  loss "), HasSubstr("succeeded"),
                     Not(HasSubstr("\r")), Not(HasSubstr("\x1b"))));
 
-  EXPECT_THAT(Run({"jobs"}).out, ContainsRegex(job + " +tiny +succeeded +8/8"));
+  EXPECT_THAT(Run({"jobs"}).out,
+              ContainsRegex(job + " +tiny +owner +succeeded +8/8"));
   EXPECT_THAT(Run({"status", "tiny"}).out, ContainsRegex("State +succeeded"));
   EXPECT_THAT(Run({"events", job}).out,
               ContainsRegex("checkpoint +saved step 4"));
@@ -79,9 +80,11 @@ TEST_F(CliTest, SaysWhatIsMissing) {
 TEST_F(CliTest, EveryCommandHasHelpAndIsDocumented) {
   const std::string help = Run({"--help"}).out;
   for (const char* command :
-       {"up", "down", "submit", "wait", "watch", "jobs", "status", "events",
-        "logs", "metrics", "checkpoints", "workers", "cancel", "export", "eval",
-        "evals", "serve", "simulate", "demo"}) {
+       {"up",     "down",   "submit", "wait",    "watch",       "jobs",
+        "status", "events", "logs",   "metrics", "checkpoints", "workers",
+        "cancel", "export", "eval",   "evals",   "serve",       "simulate",
+        "demo",   "pause",  "resume", "rm",      "drain",       "share",
+        "token",  "tokens"}) {
     EXPECT_THAT(help, HasSubstr(absl::StrCat("  ", command, " ")));
     EXPECT_THAT(Run({command, "--help"}).out, HasSubstr("--json"));
     EXPECT_THAT(Contents(SourcePath("docs/cli.md")),

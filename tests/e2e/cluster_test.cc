@@ -27,7 +27,7 @@ grpc::StatusCode Knock(const std::string& address, const std::string& method,
   return grpc::internal::BlockingUnaryCall<v1::JobRequest, v1::JobRequest,
                                            grpc::protobuf::MessageLite,
                                            grpc::protobuf::MessageLite>(
-             OpenChannel(address).get(),
+             OpenChannel({address, ""}).get(),
              {method.c_str(), grpc::internal::RpcMethod::NORMAL_RPC}, &context,
              v1::JobRequest(), &message)
       .error_code();

@@ -194,12 +194,12 @@ TEST_F(EvaluationE2eTest, StopsEarlyAndExportsTheBest) {
 
 TEST_F(EvaluationE2eTest, TheDemoRecordsRecoversAndFilms) {
   Up();
-  const Json demo = Ask({"demo", "--to", "demo", "--episodes", "4", "--set",
-                         "train={steps: 60, batch_size: 4}", "--set",
-                         "data.validation_fraction=0.25", "--set",
-                         "evaluation.every_steps=20", "--set",
-                         "evaluation.suites=[{tabletop: {episodes: 3, "
-                         "max_steps: 7, videos: 1}}]"});
+  const Json demo = Ask(
+      {"demo", "--to", "demo", "--episodes", "4", "--set",
+       "train={steps: 60, batch_size: 4}", "--set",
+       "data.validation_fraction=0.25", "--set", "evaluation.every_steps=20",
+       "--set", "evaluation.suites.0.tabletop={episodes: 3, max_steps: 7}",
+       "--set", "evaluation.suites.0.tabletop.videos=1"});
   EXPECT_EQ(Status(demo["job"])["attempt"], 2);
   EXPECT_GT(demo["recovery_seconds"], 0);
   const Json last = demo["rollouts"].back();

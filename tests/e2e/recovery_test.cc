@@ -109,7 +109,7 @@ TEST_F(RecoveryTest, ChangedDataIsRefusedAtARestart) {
 TEST_F(RecoveryTest, GivesUpAfterMaxRestarts) {
   const std::string job = SubmitEndless({"max_restarts=1"});
   kill(RankPid(job, 1), SIGKILL);
-  kill(AwaitStep(job, 1, /*attempt=*/2)["ranks"][0]["pid"], SIGTERM);
+  kill(AwaitStep(job, 1, /*attempt=*/2)["ranks"][0]["pid"], SIGKILL);
   const Outcome outcome = Run({"wait", job});
   EXPECT_EQ(outcome.code, 1);
   EXPECT_THAT(outcome.err,

@@ -142,8 +142,7 @@ TEST_F(CheckpointTest, AFailedSaveFailsTheRunAndLeavesNoCheckpoint) {
   EXPECT_THAT(ErrorOf(resumed.status), AllOf(HasSubstr("model.safetensors"),
                                              HasSubstr("File too large")));
   EXPECT_THAT(resumed.checkpoints, IsEmpty());
-  EXPECT_THAT(NamesIn(dir_ / "1"),
-              ElementsAre("step-000006-attempt-2.partial"));
+  EXPECT_THAT(NamesIn(dir_ / "1"), IsEmpty());
 }
 
 }  // namespace

@@ -2,6 +2,7 @@ import contextlib
 import json
 import os
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -18,11 +19,31 @@ def real_data(name):
     return path
 
 
-def run_example(vlactl, name, data, *settings):
-    """Trains a job of examples/ to its end, and returns its id."""
+def wait_until(condition):
+    """Returns its first true value."""
+    deadline = time.monotonic() + 120
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never came true"
+        time.sleep(0.05)
+    return value
+
+
+def submit_example(vlactl, name, data, *settings):
     settings = [f"data.datasets.0.path={data}", *settings]
     overrides = [part for setting in settings for part in ("--set", setting)]
-    job = vlactl("submit", ROOT / "examples" / name, *overrides)["id"]
+    return vlactl("submit", ROOT / "examples" / name, *overrides)["id"]
+
+
+def submit_tiny(vlactl, data, *settings):
+    """The demo's job, cut down to steps of milliseconds."""
+    small = ["model.act.backbone_width=8", "train.batch_size=4", "data.validation_fraction=0.25"]
+    fixed = ["evaluation=null", "resources.threads=1"]
+    return submit_example(vlactl, "tabletop.yaml", data, *small, *fixed, *settings)
+
+
+def run_example(vlactl, name, data, *settings):
+    """Trains a job of examples/ to its end, and returns its id."""
+    job = submit_example(vlactl, name, data, *settings)
     vlactl("wait", job)
     return job
 
@@ -30,11 +51,12 @@ def run_example(vlactl, name, data, *settings):
 class Vlactl:
     """Runs a command on a cluster of the tests' own, and returns its JSON."""
 
-    def __init__(self, home):
+    def __init__(self, home, prefix=()):
+        self.prefix = prefix
         self.environment = os.environ | {"VLA_HOME": str(home), "VLA_SERVER": "", "VLA_API_KEY": ""}
 
     def start(self, *arguments):
-        command = [BUILD / "bin/vlactl", *map(str, arguments), "--json"]
+        command = [*self.prefix, BUILD / "bin/vlactl", *map(str, arguments), "--json"]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(command, env=self.environment, text=True, **pipes)
 
@@ -62,3 +84,9 @@ def vlactl(tmp_path_factory):
     run("up", "--port", "0", "--http-port", "0")
     yield run
     run("down")
+
+
+@pytest.fixture(scope="session")
+def tiny_data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tiny")
+    return Vlactl(folder)("simulate", "--to", folder / "data", "--episodes", 4)["path"]

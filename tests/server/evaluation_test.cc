@@ -190,7 +190,7 @@ TEST_F(EvaluationTest, GoesHomeAfterFailingElsewhereOrLosingItsWorker) {
   Tell(1, "exit { failure { message: 'no such file' kind: KIND_PERMANENT } }");
   EXPECT_EQ(Orders(1).attempt(), 2);
   Disconnect("other");
-  Advance(Coordinator::kWorkerTimeoutMs);
+  Advance(WorkerPool::kTimeoutMs);
   EXPECT_EQ(Orders(2).attempt(), 2);
   EXPECT_EQ(Active(2).failures(), 0);
 }

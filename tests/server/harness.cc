@@ -33,6 +33,19 @@ void Harness::Connect(const std::string& worker, int slots,
   Commit();
 }
 
+void Harness::Join(const std::string& worker, const std::string& more) {
+  Must(core_->Connect(Parse<v1::WorkerIdentity>(
+      absl::StrCat("name: '", worker, "' incarnation: 'first' ", more))));
+  Commit();
+}
+
+std::vector<std::string> Harness::Placed(const std::string& id) {
+  std::vector<std::string> places;
+  for (const auto& member : Job(id).record().gang().members())
+    places.push_back(absl::StrCat(member.worker(), member.slot()));
+  return places;
+}
+
 void Harness::Disconnect(const std::string& worker) {
   core_->Disconnect(worker);
   Commit();
@@ -74,7 +87,8 @@ void Harness::StartTraining(const std::string& id, int64_t from_step) {
     Rank(id, rank, absl::StrCat("pid: ", 100 + rank));
   }
   Rank(id, 0,
-       absl::StrCat("start { total_steps: 100 step: ", from_step,
+       absl::StrCat("start { training_samples: 32 total_steps: ",
+                    Status(id).total_steps(), " step: ", from_step,
                     " epoch: ", static_cast<double>(from_step) / 4, "}"));
 }
 

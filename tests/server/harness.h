@@ -30,6 +30,8 @@ class Harness {
 
   void Connect(const std::string& worker, int slots = 2,
                const std::string& incarnation = "first", bool gpus = false);
+  // `more` is further fields of its identity, in text format.
+  void Join(const std::string& worker, const std::string& more);
   void Disconnect(const std::string& worker);
 
   // `changes` are to a job of 100 steps, in text format.
@@ -53,6 +55,8 @@ class Harness {
     return Job(id).status();
   }
   std::string State(const std::string& id);
+  // As worker and slot: "w0".
+  std::vector<std::string> Placed(const std::string& id);
   std::vector<int64_t> Checkpoints(const std::string& id);
   // As "kind: message".
   std::vector<std::string> Events(const std::string& id) const;

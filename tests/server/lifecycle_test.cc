@@ -161,7 +161,7 @@ TEST_F(LifecycleTest, CancelAsksForASaveAndThenInsists) {
   Commit();
   EXPECT_EQ(State("queued"), "cancelled");
   EXPECT_EQ(Assignment().goal(), v1::Assignment::GOAL_SAVE_AND_STOP);
-  Advance(JobMachine::kStopGraceMs);
+  Advance(JobMachine::kCancelGraceMs);
   EXPECT_EQ(Assignment().goal(), v1::Assignment::GOAL_KILL);
   ExitAll("j");
   EXPECT_THAT(Events("j"), Contains(HasSubstr("the steps after 4 are lost")));
@@ -171,13 +171,13 @@ TEST_F(LifecycleTest, CancelAsksForASaveAndThenInsists) {
 
 TEST_F(LifecycleTest, AWorkerMayBeAwayBrieflyButNotLong) {
   Disconnect("w");
-  Advance(Coordinator::kWorkerTimeoutMs - 1);
+  Advance(WorkerPool::kTimeoutMs - 1);
   Connect("w");
   EXPECT_EQ(State("j"), "running");
   Disconnect("w");
-  Advance(Coordinator::kWorkerTimeoutMs);
+  Advance(WorkerPool::kTimeoutMs);
   EXPECT_EQ(State("j"), "restarting");
-  EXPECT_THAT(core().Workers(), IsEmpty());
+  EXPECT_EQ(core().Workers().at(0).state(), "lost");
 }
 
 TEST_F(LifecycleTest, LosingWorkersIsNotTheJobsFailure) {

@@ -42,12 +42,21 @@ class Simulation {
       Disturb();
       Work(workers_[Pick(workers_.size())]);
     }
-    for (int turn = 0; turn < 200 && !AllEnded(); ++turn) {
-      Advance(500);
+    for (const FakeWorker& worker : workers_) Drain(worker, /*undo=*/true);
+    for (int turn = 0; turn < 400 && !AllEnded(); ++turn) {
+      for (size_t job = 0; job < submitted_; ++job) {
+        if (const auto found = core_->FindJob(Id(job));
+            found.ok() && (*found)->status().state() == v1::JOB_STATE_PAUSED)
+          Resume(**found);
+      }
+      // Long enough, in the end, for any quarantine.
+      Advance(turn < 200 ? 500 : 900'000);
       for (FakeWorker& worker : workers_) Work(worker);
     }
     ASSERT_TRUE(AllEnded());
-    ASSERT_EQ(core_->jobs().size(), submitted_);
+    for (size_t job = 0; job < submitted_; ++job) {
+      ASSERT_EQ(core_->FindJob(Id(job)).ok(), !removed_.contains(Id(job)));
+    }
     for (const JobMachine& job : core_->jobs()) {
       if (job.status().state() != v1::JOB_STATE_SUCCEEDED ||
           job.status().stopped_early())
@@ -68,7 +77,7 @@ class Simulation {
 
   bool AllEnded() const {
     return std::ranges::all_of(core_->jobs(), [](const JobMachine& job) {
-      return HasEnded(job.status().state()) &&
+      return HasEnded(job.status().state()) && !job.status().removing() &&
              job.evaluations().active().empty();
     });
   }
@@ -81,9 +90,7 @@ class Simulation {
         Submit();
         break;
       case 2:
-        if (submitted_ > 0)
-          Must(core_->FindJob(Id(Pick(submitted_))))->Cancel().IgnoreError();
-        Commit();
+        Command();
         break;
       case 3:
         Disconnect(worker);
@@ -107,16 +114,51 @@ class Simulation {
         }
         break;
       case 9:
-        if (submitted_ > 0)
-          Must(core_->FindJob(Id(Pick(submitted_))))
-              ->evaluations()
-              .Request({})
-              .IgnoreError();
-        Commit();
+      case 10:
+        Command();
+        break;
+      case 11:
+        Drain(worker, /*undo=*/Pick(2) == 0);
         break;
       default:
         break;
     }
+  }
+
+  // Many are refused, as when a job that runs is to be removed.
+  void Command() {
+    const auto found = core_->FindJob(Id(Pick(submitted_ + 1)));
+    if (!found.ok()) return;
+    JobMachine& job = **found;
+    switch (Pick(5)) {
+      case 0:
+        job.Cancel().IgnoreError();
+        break;
+      case 1:
+        job.Pause().IgnoreError();
+        break;
+      case 2:
+        Resume(job);
+        break;
+      case 3:
+        if (core_->Remove(job).ok()) removed_.insert(job.id());
+        break;
+      default:
+        job.evaluations().Request({}).IgnoreError();
+    }
+    Commit();
+  }
+
+  void Resume(JobMachine& job) {
+    core_->Resume(job, job.record().submitted()).IgnoreError();
+  }
+
+  void Drain(const FakeWorker& worker, bool undo) {
+    v1::DrainWorkerRequest request;
+    request.set_worker(worker.identity.name());
+    request.set_undo(undo);
+    core_->Drain(request).IgnoreError();
+    Commit();
   }
 
   static std::string Id(size_t number) { return absl::StrCat("j", number); }
@@ -125,7 +167,8 @@ class Simulation {
     const std::string id = Id(submitted_++);
     const std::string settings = absl::StrCat(
         "train { steps: ", kSteps,
-        "} checkpoint { keep: 1 } resources { ranks: ",
+        "} checkpoint { keep: 1 } resources { priority: ", Pick(2),
+        Pick(3) == 0 ? " max_ranks: " : " ranks: ",
         1 + Pick(2 * workers_.size()),
         "} evaluation { every_steps: ", kSaveEvery,
         " suites { tabletop {} } best { metric: 'm' direction: MAX ",
@@ -173,6 +216,11 @@ class Simulation {
   void Commit() {
     const Effects effects = core_->TakeEffects();
     for (const auto& job : effects.jobs) stored_jobs_[job.sequence()] = job;
+    for (const std::string& id : effects.removed_jobs) {
+      std::erase_if(stored_jobs_, [&](const auto& entry) {
+        return entry.second.status().id() == id;
+      });
+    }
     for (const auto& worker : effects.workers)
       stored_workers_[worker.identity().name()] = worker;
     for (const std::string& name : effects.removed_workers)
@@ -199,7 +247,7 @@ class Simulation {
         });
       }
     }
-    CheckInvariants();
+    if (!effects.jobs.empty()) CheckInvariants();
   }
 
   void CheckInvariants() const {
@@ -287,7 +335,9 @@ class Simulation {
 
   void Obey(FakeWorker& worker, const v1::WorkerOrders& orders) {
     for (const auto& deletion : orders.deletions()) {
-      disk_.erase(deletion.path());
+      std::erase_if(disk_, [&](const std::string& path) {
+        return (path + "/").starts_with(deletion.path() + "/");
+      });
       Report(worker, absl::StrCat("deleted { job_id: '", deletion.job_id(),
                                   "' path: '", deletion.path(), "' }"));
     }
@@ -322,17 +372,9 @@ class Simulation {
     bool done = assignment.goal() == v1::Assignment::GOAL_KILL;
     if (done || !gang.alive.contains(0)) {
       // The other ranks leave with the first, if they can still hear it.
-      done = done ||
-             Must(core_->FindJob(assignment.job_id()))
-                 ->record()
-                 .gang()
-                 .members()
-                 .empty() ||
-             Must(core_->FindJob(assignment.job_id()))
-                 ->record()
-                 .gang()
-                 .members(0)
-                 .exited();
+      const auto job = core_->FindJob(assignment.job_id());
+      done = done || !job.ok() || !(*job)->record().has_gang() ||
+             (*job)->record().gang().members(0).exited();
     } else if (gang.step < 0) {
       gang.step = assignment.resume_from().empty()
                       ? 0
@@ -347,8 +389,9 @@ class Simulation {
              assignment.goal() == v1::Assignment::GOAL_SAVE_AND_STOP;
       const bool due = gang.step % kSaveEvery == 0;
       if (done || due || assignment.save_wanted() > 0) {
-        const std::string path = absl::StrCat(
-            assignment.job_id(), "/", gang.step, "-", assignment.attempt());
+        const std::string path =
+            absl::StrCat(assignment.checkpoint_dir(), "/", gang.step, "-",
+                         assignment.attempt());
         disk_.insert(path);
         Report(worker, gang, 0, "writing: '" + path + "'");
         Report(worker, gang, 0,
@@ -364,6 +407,7 @@ class Simulation {
   std::optional<Coordinator> core_;
   std::vector<FakeWorker> workers_;
   size_t submitted_ = 0;
+  std::set<std::string> removed_;
   std::set<std::string> disk_;
 
   std::map<int64_t, v1::JobRecord> stored_jobs_;
@@ -374,12 +418,21 @@ class Simulation {
   std::map<std::string, std::vector<int64_t>> steps_;
 };
 
-TEST(SimulationTest, EveryJobEndsAndNothingIsLostOrGivenTwice) {
-  for (uint64_t seed = 0; seed < 300 && !HasFailure(); ++seed) {
+// In parts, which run side by side.
+class SimulationTest : public ::testing::TestWithParam<uint64_t> {};
+constexpr uint64_t kSchedules = 10'000;
+constexpr uint64_t kParts = 4;
+
+TEST_P(SimulationTest, EveryJobEndsAndNothingIsLostOrGivenTwice) {
+  for (uint64_t seed = GetParam(); seed < kSchedules && !HasFailure();
+       seed += kParts) {
     SCOPED_TRACE(absl::StrCat("seed ", seed));
     Simulation(seed).Run();
   }
 }
+
+INSTANTIATE_TEST_SUITE_P(Parts, SimulationTest,
+                         ::testing::Range(uint64_t{0}, kParts));
 
 }  // namespace
 }  // namespace vla::test

@@ -63,7 +63,8 @@ TEST_F(StoreTest, ANameStaysTextInSqlAndInMetrics) {
               ElementsAre(Status("j").job().name()));
   EXPECT_THAT(
       RenderMetrics(core(), now_ms()),
-      HasSubstr(R"(name="x'); DROP TABLE jobs; --\"\n\\",state="running"} 1)"));
+      HasSubstr(
+          R"(name="x'); DROP TABLE jobs; --\"\n\\",owner="owner",state="running"} 1)"));
 }
 
 TEST_F(StoreTest, AJobsSeriesEndAnHourAfterIt) {

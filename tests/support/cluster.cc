@@ -123,6 +123,29 @@ Json ClusterTest::AwaitStep(const std::string& job, int64_t step,
   return status;
 }
 
+std::unique_ptr<Background> ClusterTest::AddWorker(const std::string& name,
+                                                   Arguments flags) const {
+  flags.push_back("--name=" + name);
+  auto worker = std::make_unique<Background>(CommandFor("vla-worker", flags));
+  WaitUntil(name + " has joined",
+            [&] { return Worker(name)["pid"] == worker->pid(); });
+  return worker;
+}
+
+Json ClusterTest::Worker(const std::string& name) const {
+  for (const Json& worker : Ask({"workers"})) {
+    if (worker["name"] == name) return worker;
+  }
+  return {};
+}
+
+std::string ClusterTest::AwaitEvent(const std::string& job,
+                                    const std::string& kind) const {
+  WaitUntil("there is an event " + kind,
+            [&] { return !Events(job, kind).empty(); });
+  return Events(job, kind)[0];
+}
+
 pid_t ClusterTest::RankPid(const std::string& job, int rank) const {
   return Status(job).at("ranks").at(rank).at("pid");
 }

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -65,6 +66,12 @@ class ClusterTest : public ::testing::Test {
   // Submits a job that is still running when the test ends, and awaits a step.
   std::string SubmitEndless(Arguments settings = {}) const;
   std::string Train(const Arguments& settings = {}) const;
+
+  // Runs a further worker, and returns once it has joined.
+  std::unique_ptr<Background> AddWorker(const std::string& name,
+                                        Arguments flags = {}) const;
+  Json Worker(const std::string& name) const;
+  std::string AwaitEvent(const std::string& job, const std::string& kind) const;
 
   Json Status(const std::string& job) const { return Ask({"status", job}); }
   // Returns the status, once a step of that attempt is past `step`.

@@ -56,6 +56,8 @@ class Recorder final : public Supervisor {
     checkpoints.emplace_back(checkpoint.path());
   }
   void OnWarning(const std::string& text) override { warnings.push_back(text); }
+  void OnStraggler(const v1::Straggler& /*straggler*/) override {}
+  void OnActivity(Activity /*activity*/) override {}
   void Log(const std::string& /*line*/) override {}
   bool StopRequested() override { return ++polls_ == stop_at_poll; }
   int64_t SaveWanted() override { return save_wanted; }

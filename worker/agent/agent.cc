@@ -10,12 +10,12 @@
 #include "absl/log/absl_log.h"
 #include "absl/time/clock.h"
 #include "common/base/text.h"
+#include "common/job/job_state.h"
+#include "common/job/suites.h"
 
 namespace vla {
 namespace {
 
-// A little more than the coordinator gives ranks to save.
-constexpr absl::Duration kLeaveGrace = absl::Seconds(35);
 constexpr absl::Duration kReconnectGrace = absl::Seconds(3);
 // With this many reports waiting for a coordinator, training waits too.
 constexpr size_t kMaxUnacknowledged = 500'000;
@@ -26,20 +26,27 @@ sigset_t Agent::BlockItsSignals() {
   return BlockSignals({SIGCHLD, SIGINT, SIGTERM});
 }
 
-Agent::Agent(const Home& home, v1::WorkerIdentity identity,
+Agent::Agent(CoordinatorLink::Finder find_coordinator,
+             v1::WorkerIdentity identity, absl::Duration grace,
              const sigset_t& signals)
     : identity_(std::move(identity)),
+      grace_(grace),
       signals_(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK)),
       wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
-      link_(home, identity_, [this] { eventfd_write(wake_.get(), 1); }),
+      link_(std::move(find_coordinator), identity_,
+            [this] { eventfd_write(wake_.get(), 1); }),
       janitor_([this](v1::WorkerReport::Deleted deleted) {
         v1::WorkerReport report;
         *report.mutable_deleted() = std::move(deleted);
         link_.Send(std::move(report));
+      }),
+      gpu_monitor_([this](std::vector<v1::GpuUse> gpus) {
+        link_.SendGpus(std::move(gpus));
       }) {}
 
-void Agent::Run() {
+absl::Status Agent::Run() {
   while (!MayLeave()) {
+    VLA_RETURN_IF_ERROR(link_.refusal());
     WaitForNews();
     ReadSignals();
     // Exits first, so that a rank that has died is not taken for one we killed.
@@ -52,6 +59,7 @@ void Agent::Run() {
     }
     Converge();
   }
+  return absl::OkStatus();
 }
 
 void Agent::WaitForNews() {
@@ -63,7 +71,8 @@ void Agent::WaitForNews() {
         sources.push_back({fd, POLLIN, 0});
     }
   }
-  poll(sources.data(), sources.size(), leaving_since_ ? 100 : -1);
+  poll(sources.data(), sources.size(),
+       leaving_since_ || !ranks_.empty() ? 250 : -1);
   eventfd_t count = 0;
   eventfd_read(wake_.get(), &count);
 }
@@ -90,7 +99,7 @@ bool Agent::MayLeave() const {
                     orders_.deletions().empty() &&
                     orders_.acknowledged() == link_.last_sequence();
   const absl::Duration waited = absl::Now() - *leaving_since_;
-  return done || waited >= (link_.connected() ? kLeaveGrace : kReconnectGrace);
+  return done || waited >= (link_.connected() ? grace_ : kReconnectGrace);
 }
 
 const v1::Assignment* Agent::Ordered(const Attempt& attempt) const {
@@ -131,6 +140,16 @@ bool Agent::SlotsAreFree(const v1::Assignment& assignment) const {
   });
 }
 
+absl::Status Agent::MayRun(const v1::Assignment& assignment) const {
+  const auto suite =
+      FindSuite(assignment.job(), assignment.evaluation().suite());
+  if (!suite.ok() || !(*suite)->has_command() ||
+      RunsCommandsOf(identity_, assignment.owner()))
+    return absl::OkStatus();
+  return absl::PermissionDeniedError(
+      "this worker runs no commands without --run-commands");
+}
+
 void Agent::Launch(const v1::Assignment& assignment) {
   const Attempt attempt(assignment);
   // Each rank sees all of its gang's GPUs here, so NCCL can link them directly.
@@ -159,7 +178,9 @@ void Agent::Launch(const v1::Assignment& assignment) {
     v1::RankReport never_started;
     v1::RankReport::Exit& exit = *never_started.mutable_exit();
     if (assignment.goal() != v1::Assignment::GOAL_KILL) {
-      auto process = RankProcess::Start(orders, gpus, sink);
+      const absl::Status allowed = MayRun(assignment);
+      auto process =
+          allowed.ok() ? RankProcess::Start(orders, gpus, sink) : allowed;
       if (process.ok()) {
         ABSL_LOG(INFO) << "started "
                        << (attempt.evaluation != 0

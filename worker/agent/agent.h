@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "worker/agent/coordinator_link.h"
+#include "worker/agent/gpu_monitor.h"
 #include "worker/agent/janitor.h"
 #include "worker/agent/rank_process.h"
 
@@ -22,11 +23,14 @@ class Agent {
   // Call it before any thread starts, and give its result to the constructor.
   static sigset_t BlockItsSignals();
 
-  Agent(const Home& home, v1::WorkerIdentity identity, const sigset_t& signals);
+  // `grace` is how long it stays after SIGTERM, for its jobs to save.
+  Agent(CoordinatorLink::Finder find_coordinator, v1::WorkerIdentity identity,
+        absl::Duration grace, const sigset_t& signals);
 
   // Returns after SIGTERM or SIGINT, once the jobs have saved and stopped. A
-  // further SIGINT does not wait for them.
-  void Run();
+  // further SIGINT does not wait for them. Fails if the coordinator turns it
+  // away for good.
+  absl::Status Run();
 
  private:
   struct Attempt {
@@ -52,14 +56,17 @@ class Agent {
   void Converge();
   const v1::Assignment* Ordered(const Attempt& attempt) const;
   bool SlotsAreFree(const v1::Assignment& assignment) const;
+  absl::Status MayRun(const v1::Assignment& assignment) const;
   void Launch(const v1::Assignment& assignment);
   bool MayLeave() const;
 
   const v1::WorkerIdentity identity_;
+  const absl::Duration grace_;
   const Descriptor signals_;
   const Descriptor wake_;
   CoordinatorLink link_;
   Janitor janitor_;
+  GpuMonitor gpu_monitor_;
 
   v1::WorkerOrders orders_;
   // Remembered for as long as they are ordered, so that none runs twice.

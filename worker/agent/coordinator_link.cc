@@ -16,9 +16,9 @@ constexpr size_t kMessageBytes = 1 << 20;
 
 }  // namespace
 
-CoordinatorLink::CoordinatorLink(Home home, v1::WorkerIdentity identity,
+CoordinatorLink::CoordinatorLink(Finder find, v1::WorkerIdentity identity,
                                  std::function<void()> on_change)
-    : home_(std::move(home)),
+    : find_(std::move(find)),
       identity_(std::move(identity)),
       on_change_(std::move(on_change)),
       thread_([this] { Run(); }) {}
@@ -41,6 +41,16 @@ std::optional<v1::WorkerOrders> CoordinatorLink::TakeOrders() {
   return std::exchange(orders_, std::nullopt);
 }
 
+void CoordinatorLink::SendGpus(std::vector<v1::GpuUse> gpus) {
+  const absl::MutexLock lock(mutex_);
+  gpus_ = std::move(gpus);
+}
+
+absl::Status CoordinatorLink::refusal() const {
+  const absl::MutexLock lock(mutex_);
+  return refusal_;
+}
+
 bool CoordinatorLink::connected() const {
   const absl::MutexLock lock(mutex_);
   return connected_;
@@ -60,6 +70,11 @@ void CoordinatorLink::Run() {
   absl::Status last_error;
   while (true) {
     const absl::Status error = Converse();
+    if (absl::IsUnauthenticated(error) || absl::IsPermissionDenied(error) ||
+        absl::IsInvalidArgument(error)) {
+      const absl::MutexLock lock(mutex_);
+      refusal_ = error;
+    }
     on_change_();
     const absl::MutexLock lock(mutex_);
     if (mutex_.AwaitWithTimeout(absl::Condition(&stopping_), kRetryInterval))
@@ -71,11 +86,17 @@ void CoordinatorLink::Run() {
 }
 
 absl::Status CoordinatorLink::Converse() {
-  // Read anew each time: a coordinator that restarts may find its port taken.
-  VLA_ASSIGN_OR_RETURN(const Endpoint endpoint, home_.ReadEndpoint());
-  const auto stub = v1::WorkerService::NewStub(OpenChannel(endpoint.address));
+  absl::StatusOr<Endpoint> found = find_();
+  if (!found.ok()) return absl::UnavailableError(found.status().message());
+  const Endpoint& endpoint = *found;
+  v1::WorkerIdentity identity = identity_;
+  if (identity.address().empty() && !endpoint.public_host.empty()) {
+    VLA_ASSIGN_OR_RETURN(*identity.mutable_address(),
+                         OwnAddressTowards(endpoint.public_host));
+  }
+  const auto stub = v1::WorkerService::NewStub(OpenChannel(endpoint));
   grpc::ClientContext context;
-  Authorize(context, endpoint.token);
+  Authorize(context, endpoint.secret);
   {
     const absl::MutexLock lock(mutex_);
     if (stopping_) return absl::CancelledError();
@@ -83,7 +104,7 @@ absl::Status CoordinatorLink::Converse() {
   }
   const std::unique_ptr<Stream> stream = stub->Attach(&context);
   {
-    const std::jthread writer([&] { WriteReports(*stream); });
+    const std::jthread writer([&] { WriteReports(*stream, identity); });
     ReadOrders(*stream);
     const absl::MutexLock lock(mutex_);
     context_ = nullptr;
@@ -92,18 +113,21 @@ absl::Status CoordinatorLink::Converse() {
   return FromGrpc(stream->Finish());
 }
 
-void CoordinatorLink::WriteReports(Stream& stream) {
+void CoordinatorLink::WriteReports(Stream& stream,
+                                   v1::WorkerIdentity identity) {
   v1::WorkerMessage message;
-  *message.mutable_identity() = identity_;
+  *message.mutable_identity() = std::move(identity);
   int64_t written = 0;
   const auto has_work = [&] {
     mutex_.AssertReaderHeld();
-    return context_ == nullptr || written < last_sequence_;
+    return context_ == nullptr || written < last_sequence_ || !gpus_.empty();
   };
   while (stream.Write(message)) {
     message.Clear();
     const absl::MutexLock lock(mutex_, absl::Condition(&has_work));
     if (context_ == nullptr) return;
+    for (v1::GpuUse& gpu : std::exchange(gpus_, {}))
+      *message.add_gpus() = std::move(gpu);
     const int64_t acknowledged = last_sequence_ - std::ssize(outbox_);
     written = std::max(written, acknowledged);
     size_t bytes = 0;

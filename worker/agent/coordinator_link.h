@@ -6,6 +6,7 @@
 #include <functional>
 #include <optional>
 #include <thread>
+#include <vector>
 
 #include "absl/synchronization/mutex.h"
 #include "common/net/home.h"
@@ -17,18 +18,25 @@ namespace vla {
 // and keeps every report until the coordinator has stored it. Thread-safe.
 class CoordinatorLink {
  public:
+  // Called for each connection, since a coordinator may have moved.
+  using Finder = std::function<absl::StatusOr<Endpoint>()>;
+
   // `on_change` is called, on another thread, when there are new orders or the
   // connection has ended.
-  CoordinatorLink(Home home, v1::WorkerIdentity identity,
+  CoordinatorLink(Finder find, v1::WorkerIdentity identity,
                   std::function<void()> on_change);
   ~CoordinatorLink();
 
   // Numbers and dates the report.
   void Send(v1::WorkerReport report);
+  // Replaces figures that have not gone out yet.
+  void SendGpus(std::vector<v1::GpuUse> gpus);
   // The newest orders, once.
   std::optional<v1::WorkerOrders> TakeOrders();
 
   bool connected() const;
+  // Why trying again is no use, such as a token that is revoked.
+  absl::Status refusal() const;
   size_t unacknowledged() const;
   int64_t last_sequence() const;
 
@@ -37,10 +45,10 @@ class CoordinatorLink {
 
   void Run();
   absl::Status Converse();
-  void WriteReports(Stream& stream);
+  void WriteReports(Stream& stream, v1::WorkerIdentity identity);
   void ReadOrders(Stream& stream);
 
-  const Home home_;
+  const Finder find_;
   const v1::WorkerIdentity identity_;
   const std::function<void()> on_change_;
 
@@ -48,6 +56,8 @@ class CoordinatorLink {
   std::deque<v1::WorkerReport> outbox_ ABSL_GUARDED_BY(mutex_);
   int64_t last_sequence_ ABSL_GUARDED_BY(mutex_) = 0;
   std::optional<v1::WorkerOrders> orders_ ABSL_GUARDED_BY(mutex_);
+  std::vector<v1::GpuUse> gpus_ ABSL_GUARDED_BY(mutex_);
+  absl::Status refusal_ ABSL_GUARDED_BY(mutex_);
   // Of the open stream, if there is one.
   grpc::ClientContext* context_ ABSL_GUARDED_BY(mutex_) = nullptr;
   bool connected_ ABSL_GUARDED_BY(mutex_) = false;

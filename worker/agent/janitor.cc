@@ -13,7 +13,8 @@ absl::Status Delete(const v1::WorkerOrders::Deletion& deletion) {
   const std::string name = path.filename().string();
   if (!path.is_absolute() || name.empty() || name.starts_with('.') ||
       deletion.job_id().empty() ||
-      path.parent_path().filename() != deletion.job_id()) {
+      (name != deletion.job_id() &&
+       path.parent_path().filename() != deletion.job_id())) {
     return absl::PermissionDeniedError(absl::StrCat(
         "will not remove ", deletion.path(), ", outside the job's folder"));
   }

@@ -13,8 +13,8 @@
 namespace vla {
 
 // Deletes the folders that the coordinator has given up, on a thread of its
-// own: that can take long enough to delay a restart. It touches nothing that is
-// not directly inside a folder named after the job.
+// own: that can take long enough to delay a restart. It touches nothing but a
+// folder named after the job, and what is directly inside that.
 class Janitor {
  public:
   // `on_deleted` is called on the janitor's thread.

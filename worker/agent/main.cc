@@ -1,11 +1,14 @@
 // vla-worker, which runs ranks on one host. `vlactl up` starts it.
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <array>
 #include <climits>
 #include <iostream>
 #include <optional>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "absl/flags/flag.h"
 #include "absl/flags/parse.h"
@@ -22,8 +25,20 @@
 ABSL_FLAG(uint16_t, slots, 0,
           "How many ranks can run at once. Default: one for each GPU, or two.");
 ABSL_FLAG(std::string, name, "",
-          "Runs a further worker, under this name, beside the one that "
-          "`vlactl up` and `vlactl down` manage.");
+          "Default: the host's. In a state folder, a name makes this a further "
+          "worker, beside the one that `vlactl up` and `vlactl down` manage.");
+ABSL_FLAG(std::string, server, "",
+          "HOST:PORT of a shared coordinator, with its token in VLA_TOKEN or "
+          "in the file VLA_TOKEN_FILE. Default: that of VLA_HOME.");
+ABSL_FLAG(std::vector<std::string>, labels, {},
+          "What jobs can ask for in resources.labels, with commas between.");
+ABSL_FLAG(std::string, address, "",
+          "The IPv4 address at which other hosts' ranks reach this one. "
+          "Default: the one that leads to the coordinator.");
+ABSL_FLAG(double, grace, 35,
+          "Seconds that it stays after SIGTERM, for its jobs to save.");
+ABSL_FLAG(bool, run_commands, false,
+          "Runs every user's command suites, as this user.");
 
 namespace vla {
 namespace {
@@ -34,17 +49,34 @@ std::string HostName() {
   return name[0] == '\0' ? "localhost" : name.data();
 }
 
+absl::StatusOr<CoordinatorLink::Finder> ChooseCoordinator(const Home& home) {
+  const std::string server = absl::GetFlag(FLAGS_server);
+  if (server.empty()) return [home] { return home.ReadEndpoint(); };
+  VLA_ASSIGN_OR_RETURN(const std::string token, TokenFromEnvironment());
+  if (token.empty())
+    return absl::InvalidArgumentError(
+        "--server needs VLA_TOKEN or VLA_TOKEN_FILE; `vlactl share` prints a "
+        "token");
+  VLA_ASSIGN_OR_RETURN(const Endpoint endpoint, MakeEndpoint(server, token));
+  // Ranks run as the same user, and could otherwise read our environment.
+  prctl(PR_SET_DUMPABLE, 0);
+  return [endpoint] { return endpoint; };
+}
+
 absl::Status Work(const Home& home) {
   const sigset_t signals = Agent::BlockItsSignals();
   std::signal(SIGPIPE, SIG_IGN);
   std::string name = absl::GetFlag(FLAGS_name);
   std::optional<FileLock> lock;
-  if (name.empty()) {
-    name = HostName();
+  VLA_ASSIGN_OR_RETURN(const CoordinatorLink::Finder find,
+                       ChooseCoordinator(home));
+  const bool at_home = absl::GetFlag(FLAGS_server).empty();
+  if (name.empty() && at_home) {
     VLA_ASSIGN_OR_RETURN(lock,
                          WithContext(FileLock::TryAcquire(home.worker_lock()),
                                      "a further worker needs a --name"));
   }
+  if (name.empty()) name = HostName();
 
   std::vector<v1::Slot> gpus = FindGpus();
   if (!gpus.empty() && !VLA_CUDA) {
@@ -60,15 +92,37 @@ absl::Status Work(const Home& home) {
   identity.set_incarnation(RandomHex(8));
   identity.set_pid(getpid());
   identity.mutable_slots()->Add(slots.begin(), slots.end());
-  Agent(home, identity, signals).Run();
-  return absl::OkStatus();
+  for (const std::string& label : absl::GetFlag(FLAGS_labels)) {
+    if (!IsIdentifier(label))
+      return absl::InvalidArgumentError(
+          "the label " + Quoted(label) +
+          " must have only letters, digits, - and _");
+    identity.add_labels(label);
+  }
+  identity.set_address(absl::GetFlag(FLAGS_address));
+  if (!identity.address().empty() &&
+      OwnAddressTowards(identity.address()).value_or("") !=
+          identity.address()) {
+    return absl::InvalidArgumentError(
+        "--address must be one of this host's IPv4 addresses");
+  }
+  if (at_home) identity.set_commands(v1::WorkerIdentity::COMMANDS_OF_OWNER);
+  if (absl::GetFlag(FLAGS_run_commands))
+    identity.set_commands(v1::WorkerIdentity::COMMANDS_OF_ALL);
+  return Agent(find, identity, absl::Seconds(absl::GetFlag(FLAGS_grace)),
+               signals)
+      .Run();
 }
 
 }  // namespace
 }  // namespace vla
 
 int main(int argc, char** argv) {
-  absl::SetProgramUsageMessage("A worker for the cluster in VLA_HOME.");
+  absl::SetProgramUsageMessage("Offers this host to a cluster.");
+  // As vlactl spells it.
+  for (char* word : std::span(argv, argc)) {
+    if (std::string_view(word) == "--run-commands") word[5] = '_';
+  }
   absl::ParseCommandLine(argc, argv);
   absl::InitializeLog();
   absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfo);

@@ -9,8 +9,10 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "common/base/text.h"
+#include "common/job/job_state.h"
 #include "google/protobuf/util/message_differencer.h"
 
 namespace vla {
@@ -20,6 +22,14 @@ namespace {
 constexpr int kReadsPerPump = 64;
 // More than a socket or a pipe holds.
 constexpr int kReadsAfterExit = 4096;
+
+// On the whole machine, in any cgroup.
+int64_t CountOomKills() {
+  const std::string text = ReadFile("/proc/vmstat", 1 << 20).value_or("");
+  const std::pair<std::string, std::string> parts =
+      absl::StrSplit(text, "\noom_kill ");
+  return std::atoll(parts.second.c_str());
+}
 
 }  // namespace
 
@@ -39,7 +49,9 @@ absl::StatusOr<std::unique_ptr<RankProcess>> RankProcess::Start(
                                                          : "train"},
       .environment = {{"MKL_NUM_THREADS", threads},
                       {"OMP_NUM_THREADS", threads},
-                      {"VLA_TOKEN", std::nullopt}},
+                      {"VLA_API_KEY", std::nullopt},
+                      {"VLA_TOKEN", std::nullopt},
+                      {"VLA_TOKEN_FILE", std::nullopt}},
       .outputs = {output.write_end.get(), output.write_end.get(),
                   sockets.second.fd()},
       .detach = true};
@@ -65,7 +77,9 @@ RankProcess::RankProcess(pid_t pid, MessageSocket socket, Descriptor output,
       socket_(std::move(socket)),
       output_(std::move(output)),
       orders_(std::move(orders)),
-      sink_(std::move(sink)) {}
+      sink_(std::move(sink)),
+      stalls_(orders_),
+      oom_kills_(CountOomKills()) {}
 
 RankProcess::~RankProcess() {
   if (exited_) return;
@@ -108,11 +122,26 @@ bool RankProcess::Pump() {
   }
   for (int i = 0; i < reads && ReadOutput(); ++i) {
   }
-  if (!status) return true;
+  if (!status) {
+    CheckHealth();
+    return true;
+  }
   // A command of the user's outlives an evaluation that is killed.
   if (orders_.assignment().has_evaluation()) SignalSession(pid_, SIGKILL);
   ReportExit(*status);
   return false;
+}
+
+void RankProcess::CheckHealth() {
+  const absl::Time now = absl::Now();
+  if (killed_ || now - last_pump_ < absl::Milliseconds(200)) return;
+  // A process takes a while to die, and meanwhile the count has risen.
+  if (const int64_t count = CountOomKills(); !IsDying(pid_)) oom_kills_ = count;
+  if (auto verdict = stalls_.Pass(
+          absl::ToDoubleSeconds(now - std::exchange(last_pump_, now)))) {
+    failure_ = *std::move(verdict);
+    Kill();
+  }
 }
 
 bool RankProcess::ReadMessage() {
@@ -121,7 +150,9 @@ bool RankProcess::ReadMessage() {
   const auto received = socket_->Receive(report, MessageSocket::Wait::kNo);
   if (received == MessageSocket::Received::kClosed) socket_.reset();
   if (received != MessageSocket::Received::kMessage) return false;
-  if (report.has_failure()) {
+  if (report.has_pulse()) {
+    stalls_.Hear(report.pulse());
+  } else if (report.has_failure()) {
     failure_ = report.failure();
   } else {
     sink_(std::move(report));
@@ -155,6 +186,11 @@ void RankProcess::ReportExit(const ExitStatus& status) {
   v1::RankReport::Exit& exit = *report.mutable_exit();
   if (failure_) {
     *exit.mutable_failure() = *failure_;
+  } else if (!killed_ && status.KilledBy(SIGKILL) &&
+             CountOomKills() > oom_kills_) {
+    exit.mutable_failure()->set_kind(v1::RankFailure::KIND_OUT_OF_MEMORY);
+    exit.mutable_failure()->set_message(
+        absl::StrCat(kOutOfMemory, ": the kernel killed it"));
   } else if (status.code() != 0 && !(killed_ && status.KilledBy(SIGKILL))) {
     std::string message = status.Describe();
     if (!status.KilledBy(SIGKILL) && !last_line_.empty()) {

@@ -9,10 +9,12 @@
 #include <string>
 #include <vector>
 
+#include "absl/time/clock.h"
 #include "common/base/message_socket.h"
 #include "common/base/process.h"
 #include "proto/worker.pb.h"
 #include "worker/agent/log_splitter.h"
+#include "worker/agent/stall_watch.h"
 
 namespace vla {
 
@@ -42,7 +44,8 @@ class RankProcess {
   // Those to poll(2) for input.
   std::vector<int> Descriptors() const;
   // Reports what the process has sent or written. False once it has reported
-  // the exit, which follows all else.
+  // the exit, which follows all else. It kills a process that hangs, so call
+  // it at least twice a second.
   bool Pump();
 
  private:
@@ -50,6 +53,7 @@ class RankProcess {
   // Each is false once there is nothing to read for now.
   bool ReadMessage();
   bool ReadOutput();
+  void CheckHealth();
   void ReportLines(const std::vector<std::string>& lines);
   void ReportExit(const ExitStatus& status);
 
@@ -59,6 +63,10 @@ class RankProcess {
   v1::RankOrders orders_;
   Sink sink_;
 
+  StallWatch stalls_;
+  absl::Time last_pump_ = absl::Now();
+  // The kernel's count, as it was while the process still lived.
+  int64_t oom_kills_;
   LogSplitter splitter_;
   std::string last_line_;
   std::optional<v1::RankFailure> failure_;

@@ -16,8 +16,9 @@
 namespace vla {
 
 std::vector<v1::Slot> FindGpus() {
-  const absl::StatusOr<Captured> listing = CaptureOutput(
-      {"nvidia-smi", "--query-gpu=index,uuid,name", "--format=csv,noheader"});
+  const absl::StatusOr<Captured> listing =
+      CaptureOutput({"nvidia-smi", "--query-gpu=index,uuid,memory.total,name",
+                     "--format=csv,noheader,nounits"});
   if (!listing.ok()) return {};
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
   if (visible == nullptr) return ParseGpus(listing->output, std::nullopt);
@@ -30,11 +31,13 @@ std::vector<v1::Slot> ParseGpus(std::string_view listing,
   std::vector<v1::Slot> gpus;
   for (const std::string_view line : absl::StrSplit(listing, '\n')) {
     const std::vector<std::string> fields = absl::StrSplit(
-        absl::StripAsciiWhitespace(line), absl::MaxSplits(", ", 2));
-    if (fields.size() != 3 || !fields[1].starts_with("GPU-")) continue;
+        absl::StripAsciiWhitespace(line), absl::MaxSplits(", ", 3));
+    if (fields.size() != 4 || !fields[1].starts_with("GPU-")) continue;
     v1::Slot& gpu = gpus.emplace_back();
     gpu.set_gpu_uuid(Printable(fields[1]));
-    gpu.set_gpu_name(Printable(fields[2]));
+    if (int64_t mib = 0; absl::SimpleAtoi(fields[2], &mib))
+      gpu.set_gpu_memory_bytes(mib << 20);
+    gpu.set_gpu_name(Printable(fields[3]));
     present.emplace_back(fields[0], gpu);
   }
   if (!visible) return gpus;

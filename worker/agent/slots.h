@@ -15,7 +15,7 @@ namespace vla {
 // where there is none. Honours CUDA_VISIBLE_DEVICES.
 std::vector<v1::Slot> FindGpus();
 
-// `listing` has a line "INDEX, UUID, NAME" for each GPU. `visible` lists
+// `listing` has a line "INDEX, UUID, MIB, NAME" for each GPU. `visible` lists
 // indices or the beginnings of UUIDs, and as in CUDA ends at one that names no
 // GPU.
 std::vector<v1::Slot> ParseGpus(std::string_view listing,

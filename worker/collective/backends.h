@@ -11,8 +11,8 @@
 
 namespace vla {
 
-// Longer than any wait for a peer that reads its data or copies a checkpoint.
-inline constexpr std::chrono::minutes kCollectiveTimeout(10);
+// The worker ends a rank that hangs long before this.
+inline constexpr std::chrono::hours kCollectiveTimeout(24);
 
 c10::intrusive_ptr<c10d::Backend> MakeGlooBackend(
     const c10::intrusive_ptr<c10d::Store>& store, const Membership& membership);

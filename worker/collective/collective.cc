@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
+#include <atomic>
 #include <cerrno>
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 #include <utility>
@@ -15,9 +16,12 @@
 namespace vla {
 namespace {
 
+std::atomic<int> waiting_threads = 0;
+
 // Gloo's exceptions have no type that we can name, so this goes by the place.
 template <typename Call>
 auto BlamingPeers(Call call) {
+  const WaitingForPeers waiting;
   try {
     return call();
   } catch (const c10::Error& error) {
@@ -29,19 +33,25 @@ auto BlamingPeers(Call call) {
 
 }  // namespace
 
-absl::StatusOr<Rendezvous> Rendezvous::Open() {
+bool IsWaitingForPeers() { return waiting_threads > 0; }
+WaitingForPeers::WaitingForPeers() { ++waiting_threads; }
+WaitingForPeers::~WaitingForPeers() { --waiting_threads; }
+
+absl::StatusOr<Rendezvous> Rendezvous::Open(const std::string& host) {
   Descriptor listener(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
   sockaddr_in address = {};
   address.sin_family = AF_INET;
-  inet_pton(AF_INET, kCollectiveHost, &address.sin_addr);
+  if (inet_pton(AF_INET, host.c_str(), &address.sin_addr) != 1)
+    return absl::InvalidArgumentError(host + " is no IPv4 address");
   auto* generic = reinterpret_cast<sockaddr*>(&address);
   socklen_t size = sizeof(address);
   if (!listener.valid() || bind(listener.get(), generic, size) != 0 ||
       listen(listener.get(), SOMAXCONN) != 0 ||
       getsockname(listener.get(), generic, &size) != 0) {
-    return absl::ErrnoToStatus(errno, "cannot open a port for the other ranks");
+    return absl::ErrnoToStatus(
+        errno, "cannot open a port for the other ranks on " + host);
   }
-  return Rendezvous{absl::StrCat(kCollectiveHost, ":", ntohs(address.sin_port)),
+  return Rendezvous{absl::StrCat(host, ":", ntohs(address.sin_port)),
                     std::move(listener)};
 }
 
@@ -100,6 +110,7 @@ int64_t Collective::Sum(int64_t value) const {
   const at::Tensor total =
       at::full({1}, value, at::device(device_).dtype(at::kLong));
   StartSum(total)();
+  const WaitingForPeers waiting;
   return total.item<int64_t>();
 }
 

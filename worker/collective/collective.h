@@ -16,8 +16,20 @@
 
 namespace vla {
 
-// Collectives have no authentication, so they stay on this machine.
-inline constexpr char kCollectiveHost[] = "127.0.0.1";
+// Collectives have no authentication, so they leave it only if they must.
+inline constexpr char kLoopback[] = "127.0.0.1";
+
+// Whether any thread of this process is waiting for other ranks.
+bool IsWaitingForPeers();
+
+// While one of these lives, it is.
+class WaitingForPeers {
+ public:
+  WaitingForPeers();
+  WaitingForPeers(const WaitingForPeers&) = delete;
+  WaitingForPeers& operator=(const WaitingForPeers&) = delete;
+  ~WaitingForPeers();
+};
 
 // Thrown, like LibTorch's own errors, when another rank cannot be reached.
 class PeerLost : public std::runtime_error {
@@ -27,7 +39,8 @@ class PeerLost : public std::runtime_error {
 
 // A socket on a free port, where rank 0 will wait for the others.
 struct Rendezvous {
-  static absl::StatusOr<Rendezvous> Open();
+  // `host` is an IPv4 address of this machine.
+  static absl::StatusOr<Rendezvous> Open(const std::string& host = kLoopback);
 
   // HOST:PORT.
   std::string address;
@@ -40,6 +53,8 @@ struct Membership {
   at::Device device = at::kCPU;
   // Only rank 0 has the socket.
   Rendezvous rendezvous = {};
+  // The IPv4 address on which this rank listens.
+  std::string host = kLoopback;
 };
 
 // Every rank must start the same operations in the same order.

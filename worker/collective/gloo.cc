@@ -10,7 +10,7 @@ c10::intrusive_ptr<c10d::Backend> MakeGlooBackend(
     const Membership& membership) {
   auto options = c10d::ProcessGroupGloo::Options::create(kCollectiveTimeout);
   options->devices.push_back(
-      c10d::ProcessGroupGloo::createDeviceForHostname(kCollectiveHost));
+      c10d::ProcessGroupGloo::createDeviceForHostname(membership.host));
   return c10::make_intrusive<c10d::ProcessGroupGloo>(store, membership.rank,
                                                      membership.size, options);
 }

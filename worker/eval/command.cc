@@ -112,6 +112,9 @@ class Program {
 
 // What it leaves running, the worker kills when this process ends.
 absl::Status RunToEnd(Command command, double timeout_seconds) {
+  if (!Exists(command.working_dir))
+    return absl::FailedPreconditionError("there is no working_dir " +
+                                         command.working_dir.string());
   VLA_ASSIGN_OR_RETURN(Pipe output, Pipe::Make());
   command.outputs = {output.write_end.get(), output.write_end.get()};
   const absl::StatusOr<pid_t> pid = Spawn(command);
@@ -163,6 +166,11 @@ absl::Status AddValues(const nlohmann::ordered_json& object,
 absl::StatusOr<v1::EvaluationResult> ParseResult(std::string_view text) {
   VLA_ASSIGN_OR_RETURN(const nlohmann::ordered_json object,
                        ParseJsonObject(text));
+  for (const char* key : {"success_rate", "episodes"}) {
+    if (object.contains(key) && object[key].is_string())
+      return absl::InvalidArgumentError(
+          absl::StrCat(key, " is a text; write it as a number"));
+  }
   v1::EvaluationResult result;
   VLA_RETURN_IF_ERROR(AddValues(object, "", result));
   if (result.values().empty()) {

@@ -23,7 +23,11 @@ absl::StatusOr<v1::EvaluationResult> RunSuite(const EvaluationTask& task) {
 
 void AddSuccessInterval(v1::EvaluationResult& result) {
   auto& values = *result.mutable_values();
-  if (!values.contains("success_rate") || !values.contains("episodes")) return;
+  // An interval that the suite gave stays.
+  if (!values.contains("success_rate") || !values.contains("episodes") ||
+      values["episodes"] < 1 || values.contains("success_rate_low") ||
+      values.contains("success_rate_high"))
+    return;
   constexpr double kZ = 1.959963984540054;
   const double rate = values["success_rate"];
   const double episodes = values["episodes"];
@@ -31,8 +35,7 @@ void AddSuccessInterval(v1::EvaluationResult& result) {
   const double middle = (rate + prior / 2) / (1 + prior);
   const double half =
       kZ * std::sqrt((rate * (1 - rate) + prior / 4) / episodes) / (1 + prior);
-  // An interval that the suite gave stays. Rounding must not leave the rate
-  // out.
+  // Rounding must not leave the rate out.
   values.insert(
       {"success_rate_low", std::min(std::max(middle - half, 0.0), rate)});
   values.insert(

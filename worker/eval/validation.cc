@@ -218,6 +218,12 @@ absl::StatusOr<v1::EvaluationResult> RunValidation(const EvaluationTask& task) {
         "the data set has no held-out episode; a split needs at least two");
   }
   if (data->profile().fingerprint() != manifest.data().fingerprint()) {
+    if (!manifest.job().data().allow_changes()) {
+      return absl::FailedPreconditionError(
+          "the data set has changed since the checkpoint, so a result would "
+          "not compare with earlier ones. Restore it, or train with "
+          "data.allow_changes.");
+    }
     task.warn(
         "the data set has changed since the checkpoint, so results may not "
         "compare with earlier ones");

@@ -15,9 +15,11 @@ absl::Status TrainRank(WorkerChannel& channel,
   const v1::Job& job = assignment.job();
   Membership membership = {.rank = orders.rank(),
                            .size = assignment.world_size()};
+  if (!assignment.address().empty()) membership.host = assignment.address();
   // First, so that the address travels while the data is being read.
   if (membership.rank == 0 && membership.size > 1) {
-    VLA_ASSIGN_OR_RETURN(membership.rendezvous, Rendezvous::Open());
+    VLA_ASSIGN_OR_RETURN(membership.rendezvous,
+                         Rendezvous::Open(membership.host));
     channel.AnnounceRendezvous(membership.rendezvous.address);
   }
   VLA_ASSIGN_OR_RETURN(membership.device, SetUpDevice(job, orders.gpu_index()));
@@ -47,6 +49,8 @@ absl::Status TrainRank(WorkerChannel& channel,
   for (const v1::Checkpoint& checkpoint : assignment.resume_from()) {
     run.resume_from.emplace_back(checkpoint.path());
   }
+  run.past_seconds = assignment.past_seconds();
+  run.past_failures = assignment.past_failures();
   return Train(run);
 }
 

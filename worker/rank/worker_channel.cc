@@ -2,19 +2,25 @@
 
 #include <sys/prctl.h>
 
+#include <algorithm>
+#include <atomic>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <thread>
 #include <utility>
 
+#include "absl/time/clock.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
+#include "worker/collective/collective.h"
 
 namespace vla {
 namespace {
 
 constexpr int kSocketDescriptor = 3;
+
+std::atomic<bool> terminated = false;
 
 [[noreturn]] void LeaveWithWorker() {
   SignalSession(getpid(), SIGKILL);
@@ -40,7 +46,11 @@ WorkerChannel* WorkerChannel::Open() {
   prctl(PR_SET_PDEATHSIG,
         orders.assignment().has_evaluation() ? SIGCONT : SIGKILL);
   auto* channel = new WorkerChannel(std::move(socket), std::move(orders));
+  // Slurm and systemd signal every process of a worker, not just the worker.
+  if (!channel->orders().assignment().has_evaluation())
+    std::signal(SIGTERM, [](int) { terminated = true; });
   std::thread([channel] { channel->Listen(); }).detach();
+  std::thread([channel] { channel->Beat(); }).detach();
   return channel;
 }
 
@@ -59,6 +69,42 @@ void WorkerChannel::Listen() {
   LeaveWithWorker();
 }
 
+void WorkerChannel::Beat() {
+  while (true) {
+    v1::RankReport report;
+    {
+      const absl::MutexLock lock(mutex_);
+      *report.mutable_pulse() = pulse_;
+    }
+    report.mutable_pulse()->set_waiting_for_peers(IsWaitingForPeers());
+    Send(report);
+    absl::SleepFor(absl::Milliseconds(500));
+  }
+}
+
+void WorkerChannel::OnActivity(Activity activity) {
+  const absl::MutexLock lock(mutex_);
+  pulse_.set_progress(pulse_.progress() + 1);
+  pulse_.set_activity(activity == Activity::kSaving
+                          ? v1::Pulse::ACTIVITY_SAVING
+                          : v1::Pulse::ACTIVITY_COMPUTING);
+  if (activity != Activity::kReading) return;
+  pulse_.set_activity(v1::Pulse::ACTIVITY_READING);
+  const absl::Time now = absl::Now();
+  const double seconds =
+      absl::ToDoubleSeconds(now - std::exchange(step_began_, now));
+  // The first step is slow, and counts only until there is a second.
+  if (++steps_begun_ > 1)
+    pulse_.set_step_seconds(
+        std::max(seconds, steps_begun_ > 3 ? 0.9 * pulse_.step_seconds() : 0));
+}
+
+void WorkerChannel::OnStraggler(const v1::Straggler& straggler) {
+  v1::RankReport report;
+  *report.mutable_straggler() = straggler;
+  Send(report);
+}
+
 void WorkerChannel::Send(const v1::RankReport& report) const {
   if (!socket_.Send(report, MessageSocket::Wait::kYes).ok()) LeaveWithWorker();
 }
@@ -70,6 +116,7 @@ void WorkerChannel::AnnounceRendezvous(const std::string& address) {
 }
 
 std::string WorkerChannel::AwaitRendezvous() {
+  const WaitingForPeers waiting;
   const auto known = [this] {
     mutex_.AssertReaderHeld();
     return !latest_.rendezvous().empty();
@@ -132,7 +179,7 @@ void WorkerChannel::Log(const std::string& line) {
 
 bool WorkerChannel::StopRequested() {
   const absl::MutexLock lock(mutex_);
-  return latest_.goal() != v1::Assignment::GOAL_RUN;
+  return terminated || latest_.goal() != v1::Assignment::GOAL_RUN;
 }
 
 int64_t WorkerChannel::SaveWanted() {

@@ -31,6 +31,8 @@ class WorkerChannel final : public Supervisor {
   void OnWriting(const std::string& folder) override;
   void OnCheckpoint(const v1::Checkpoint& checkpoint) override;
   void OnWarning(const std::string& text) override;
+  void OnStraggler(const v1::Straggler& straggler) override;
+  void OnActivity(Activity activity) override;
   void Log(const std::string& line) override;
   bool StopRequested() override;
   int64_t SaveWanted() override;
@@ -38,12 +40,16 @@ class WorkerChannel final : public Supervisor {
  private:
   WorkerChannel(MessageSocket socket, v1::RankOrders orders);
   void Listen();
+  void Beat();
   void Send(const v1::RankReport& report) const;
 
   const MessageSocket socket_;
   const v1::RankOrders orders_;
   absl::Mutex mutex_;
   v1::Assignment latest_ ABSL_GUARDED_BY(mutex_);
+  v1::Pulse pulse_ ABSL_GUARDED_BY(mutex_);
+  int64_t steps_begun_ ABSL_GUARDED_BY(mutex_) = 0;
+  absl::Time step_began_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace vla

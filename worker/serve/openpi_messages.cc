@@ -20,8 +20,10 @@ constexpr size_t kMaxKeyBytes = 256;
 
 // Refuses a message with too many values before any memory is spent on them.
 struct ValueCounter : msgpack::null_visitor {
+  // NOLINTBEGIN(bugprone-derived-method-shadowing-base-method): msgpack's way.
   bool start_array(uint32_t size) { return (values += size) <= kMaxValues; }
   bool start_map(uint32_t size) { return (values += size) <= kMaxValues; }
+  // NOLINTEND(bugprone-derived-method-shadowing-base-method)
 
   size_t values = 0;
 };

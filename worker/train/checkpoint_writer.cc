@@ -24,6 +24,12 @@ absl::StatusOr<v1::Manifest::File> WriteTensors(const TensorMap& tensors,
   return entry;
 }
 
+double ThreadSeconds() {
+  timespec time = {};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return absl::ToDoubleSeconds(absl::DurationFromTimespec(time));
+}
+
 }  // namespace
 
 CheckpointWriter::CheckpointWriter(Destination destination,
@@ -40,6 +46,10 @@ CheckpointWriter::CheckpointWriter(Destination destination,
   for (const auto& [name, tensor] : weights) {
     (tensor.requires_grad() ? trained_.live : frozen_)[name] = tensor.detach();
   }
+  double gigabytes = 0;
+  for (const auto& [name, tensor] : trained_.live)
+    gigabytes += 3e-9 * static_cast<double>(tensor.nbytes());
+  cost_ = {gigabytes / 2, gigabytes};
   if (resumed == nullptr) return;
   for (const v1::Manifest::File& entry : resumed->manifest().files()) {
     if (entry.name() == kFrozenFile) last_frozen_ = {resumed->folder(), entry};
@@ -56,18 +66,24 @@ void CheckpointWriter::Staged::Copy() {
 
 absl::Status CheckpointWriter::Save(int64_t step,
                                     std::vector<std::string> due_suites) {
-  const absl::Time start = absl::Now();
   VLA_RETURN_IF_ERROR(Finish());
+  const absl::Time start = absl::Now();
   trained_.Copy();
   optimizer_.Copy();
-  supervisor_.Log(
-      absl::StrFormat("saving step %d; training paused for %.0f ms", step,
-                      absl::ToDoubleMilliseconds(absl::Now() - start)));
+  const double paused = absl::ToDoubleSeconds(absl::Now() - start);
+  supervisor_.Log(absl::StrFormat("saving step %d; training paused for %.0f ms",
+                                  step, paused * 1000));
   writing_ = std::async(
-      std::launch::async, [this, step, suites = std::move(due_suites)] {
-        return WithContext(
+      std::launch::async,
+      [=, this, suites = std::move(due_suites)]() -> absl::StatusOr<SaveCost> {
+        const double before = ThreadSeconds();
+        VLA_RETURN_IF_ERROR(WithContext(
             Write(step, suites),
-            absl::StrCat("cannot save the checkpoint of step ", step));
+            absl::StrCat("cannot save the checkpoint of step ", step)));
+        // Writing competes with training only where that runs on the cores.
+        const bool competes = trained_.live.begin()->second.is_cpu();
+        return SaveCost{paused + (competes ? ThreadSeconds() - before : 0),
+                        absl::ToDoubleSeconds(absl::Now() - start)};
       });
   return absl::OkStatus();
 }
@@ -76,11 +92,14 @@ absl::Status CheckpointWriter::Poll() {
   const bool done =
       writing_.valid() &&
       writing_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
-  return done ? writing_.get() : absl::OkStatus();
+  return done ? Finish() : absl::OkStatus();
 }
 
 absl::Status CheckpointWriter::Finish() {
-  return writing_.valid() ? writing_.get() : absl::OkStatus();
+  if (writing_.valid()) {
+    VLA_ASSIGN_OR_RETURN(cost_, writing_.get());
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<v1::Manifest::File> CheckpointWriter::WriteFrozen(
@@ -93,16 +112,9 @@ absl::StatusOr<v1::Manifest::File> CheckpointWriter::WriteFrozen(
   return WriteTensors(frozen_, draft / kFrozenFile);
 }
 
-absl::Status CheckpointWriter::Write(
-    int64_t step, const std::vector<std::string>& due_suites) {
-  std::string name = absl::StrFormat("step-%06d", step);
-  if (destination_.attempt > 1) {
-    absl::StrAppend(&name, "-attempt-", destination_.attempt);
-  }
-  const fs::path folder = destination_.job_folder / name;
-  const fs::path draft = destination_.job_folder / (name + ".partial");
-  supervisor_.OnWriting(draft);
-  supervisor_.OnWriting(folder);
+absl::StatusOr<int64_t> CheckpointWriter::Fill(int64_t step,
+                                               const fs::path& draft,
+                                               const fs::path& folder) {
   VLA_RETURN_IF_ERROR(MakeFolders(draft));
 
   v1::Manifest manifest = manifest_;
@@ -118,14 +130,34 @@ absl::Status CheckpointWriter::Write(
   }
   VLA_RETURN_IF_ERROR(WriteManifest(manifest, draft));
   VLA_RETURN_IF_ERROR(PublishFolder(draft, folder));
+  int64_t bytes = 0;
+  for (const v1::Manifest::File& entry : manifest.files())
+    bytes += entry.size();
+  return bytes;
+}
+
+absl::Status CheckpointWriter::Write(
+    int64_t step, const std::vector<std::string>& due_suites) {
+  std::string name = absl::StrFormat("step-%06d", step);
+  if (destination_.attempt > 1) {
+    absl::StrAppend(&name, "-attempt-", destination_.attempt);
+  }
+  const fs::path folder = destination_.job_folder / name;
+  const fs::path draft = destination_.job_folder / (name + ".partial");
+  supervisor_.OnWriting(draft);
+  supervisor_.OnWriting(folder);
+  const absl::StatusOr<int64_t> bytes = Fill(step, draft, folder);
+  if (!bytes.ok()) {
+    // At once, since the coordinator's database may be on the same full disk.
+    RemoveAll(draft).IgnoreError();
+    return bytes.status();
+  }
 
   v1::Checkpoint checkpoint;
   checkpoint.set_step(step);
   checkpoint.set_path(folder.string());
   checkpoint.mutable_due_suites()->Add(due_suites.begin(), due_suites.end());
-  for (const v1::Manifest::File& entry : manifest.files()) {
-    checkpoint.set_bytes(checkpoint.bytes() + entry.size());
-  }
+  checkpoint.set_bytes(*bytes);
   supervisor_.OnCheckpoint(checkpoint);
   return absl::OkStatus();
 }

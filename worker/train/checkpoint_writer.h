@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "worker/train/checkpoint.h"
+#include "worker/train/save_spacing.h"
 #include "worker/train/supervisor.h"
 
 namespace vla {
@@ -34,6 +35,9 @@ class CheckpointWriter {
   absl::Status Poll();
   absl::Status Finish();
 
+  // As measured in the last save that has ended, and before that a guess.
+  SaveCost cost() const { return cost_; }
+
  private:
   // Live tensors, and their copies from the moment of the last Save().
   struct Staged {
@@ -48,6 +52,8 @@ class CheckpointWriter {
   };
 
   absl::Status Write(int64_t step, const std::vector<std::string>& due_suites);
+  absl::StatusOr<int64_t> Fill(int64_t step, const fs::path& draft,
+                               const fs::path& folder);
   absl::StatusOr<v1::Manifest::File> WriteFrozen(const fs::path& draft) const;
 
   Destination destination_;
@@ -58,8 +64,9 @@ class CheckpointWriter {
   TensorMap frozen_;
   // In the newest checkpoint, which nobody deletes.
   std::optional<FrozenFile> last_frozen_;
+  SaveCost cost_;
   // Last, so that its destructor waits before the rest is destroyed.
-  std::future<absl::Status> writing_;
+  std::future<absl::StatusOr<SaveCost>> writing_;
 };
 
 }  // namespace vla

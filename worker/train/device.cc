@@ -29,7 +29,7 @@ absl::StatusOr<at::Device> SetUpDevice(const v1::Job& job, int gpu_index) {
     return absl::FailedPreconditionError(
         "LibTorch finds no GPU. Check the driver with nvidia-smi and build "
         "with "
-        "`./dev build --cuda`, or set resources.device to cpu.");
+        "`./dev build --cuda`, or choose the device cpu.");
   }
   context.lazyInitDevice(at::kCUDA);
   const at::Device device(at::kCUDA, static_cast<at::DeviceIndex>(gpu_index));

@@ -1,5 +1,6 @@
 #include "worker/train/learner.h"
 
+#include <optional>
 #include <utility>
 
 #include "worker/nn/autocast.h"
@@ -41,7 +42,8 @@ at::Tensor Learner::Forward(const MicroBatch& micro_batch) const {
 }
 
 PendingUpdate Learner::Update(const std::vector<MicroBatch>& micro_batches,
-                              double rate_factor, Requests requests) {
+                              double rate_factor, Requests requests,
+                              double pace) {
   PhaseClock clock(ranks_.device());
   std::vector<double> own_counts(terms_.size());
   for (const MicroBatch& micro_batch : micro_batches) {
@@ -69,9 +71,12 @@ PendingUpdate Learner::Update(const std::vector<MicroBatch>& micro_batches,
 
   wait_for_counts();
   reducer_.Finish();
-  const at::Tensor shared = at::cat(
-      {sums / counts.clamp_min(1),
-       OnDevice({requests.save ? 1.0 : 0.0, requests.stop ? 1.0 : 0.0})});
+  std::vector<double> paces(ranks_.size());
+  paces[ranks_.rank()] = pace;
+  const at::Tensor shared =
+      at::cat({sums / counts.clamp_min(1),
+               OnDevice({requests.save ? 1.0 : 0.0, requests.stop ? 1.0 : 0.0}),
+               OnDevice(paces)});
   const Collective::Wait wait_for_shared = ranks_.StartSum(shared);
   clock.Mark("reduce_seconds");
 
@@ -87,6 +92,9 @@ PendingUpdate Learner::Update(const std::vector<MicroBatch>& micro_batches,
 }
 
 UpdateResult Learner::Await(const PendingUpdate& update) const {
+  // On a GPU this is where the host waits, for its own kernels or for peers.
+  std::optional<WaitingForPeers> waiting;
+  if (ranks_.size() > 1) waiting.emplace();
   UpdateResult result = {.values = update.clock.Wait()};
   const auto* number = update.numbers.const_data_ptr<double>();
   for (const LossTerm& term : terms_) {
@@ -95,7 +103,8 @@ UpdateResult Learner::Await(const PendingUpdate& update) const {
   }
   result.requests.save = *number++ > 0;
   result.requests.stop = *number++ > 0;
-  result.grad_norm = *number;
+  result.paces.assign(number, number + ranks_.size());
+  result.grad_norm = number[ranks_.size()];
   return result;
 }
 

@@ -18,6 +18,7 @@ struct MicroBatch {
   // Prepared, and on the CPU.
   Batch batch;
   uint64_t dropout_seed = 0;
+  int64_t samples = 0;
 };
 
 // What the ranks agree on at every step. It holds if any of them says so.
@@ -33,6 +34,8 @@ struct UpdateResult {
   // The loss terms, and PHASE_seconds.
   std::map<std::string, double> values;
   Requests requests = {};
+  // What each rank gave as its `pace`.
+  std::vector<double> paces = {};
 };
 
 // An update that the device may still be working on.
@@ -54,7 +57,7 @@ class Learner {
   // `micro_batches` is this rank's share, which may be empty. Does not wait for
   // the device.
   PendingUpdate Update(const std::vector<MicroBatch>& micro_batches,
-                       double rate_factor, Requests requests);
+                       double rate_factor, Requests requests, double pace = 0);
   UpdateResult Await(const PendingUpdate& update) const;
 
   const FlatParameters& parameters() const { return parameters_; }

@@ -61,7 +61,8 @@ absl::StatusOr<MicroBatch> Loader::Load(SampleReader& reader, int64_t step,
   if (device_.is_cuda()) {
     for (auto& [key, tensor] : batch) tensor = tensor.pin_memory();
   }
-  return MicroBatch{std::move(batch), plan.dropout_seed};
+  return MicroBatch{std::move(batch), plan.dropout_seed,
+                    std::ssize(plan.samples)};
 }
 
 void Loader::Work() {

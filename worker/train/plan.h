@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "proto/job.pb.h"
+#include "common/job/schedule.h"
 
 namespace vla {
 
@@ -23,19 +23,13 @@ struct MicroBatchPlan {
 //
 // The samples form one endless sequence: a shuffle of them all, then another.
 // Each step takes the next `batch_size`, so a batch may span two epochs.
-class Plan {
+class Plan : public Schedule {
  public:
   // REQUIRES: `job` is resolved, and `training_samples` is positive.
   Plan(const v1::Job& job, int64_t training_samples);
 
-  int64_t total_steps() const { return total_steps_; }
-  int64_t warmup_steps() const { return warmup_steps_; }
-  int micro_batches() const;
+  int micro_batches() const { return MicroBatches(train_); }
 
-  // Passes over the samples once `step` is done.
-  double Epoch(int64_t step) const;
-  // What every group's learning rate is multiplied by.
-  double RateFactor(int64_t step) const;
   // These two also take step 0, which is before the first.
   bool SavesAfter(int64_t step) const;
   std::vector<std::string> SuitesDueAfter(int64_t step) const;
@@ -43,19 +37,10 @@ class Plan {
   MicroBatchPlan MicroBatch(int64_t step, int number) const;
 
  private:
-  // The first step that completes that many epochs.
-  int64_t StepsIn(double epochs) const;
-  // `Settings` has `every_steps` or `every_epochs`.
-  template <typename Settings>
-  bool EndsInterval(const Settings& settings, int64_t step) const;
-
   v1::TrainSettings train_;
   v1::CheckpointSettings checkpoint_;
   v1::EvaluationSettings evaluation_;
   int64_t samples_;
-  int64_t total_steps_;
-  int64_t warmup_steps_;
-  int64_t horizon_;
 };
 
 }  // namespace vla

@@ -22,6 +22,9 @@ struct Run {
   std::vector<fs::path> resume_from = {};
   // How many steps the host may get ahead of the results that it has read.
   int result_lag = ranks.device().is_cpu() ? 0 : 1;
+  // Of the earlier attempts.
+  double past_seconds = 0;
+  int past_failures = 0;
 };
 
 }  // namespace vla

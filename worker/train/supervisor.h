@@ -23,6 +23,11 @@ class Supervisor {
   virtual void OnCheckpoint(const v1::Checkpoint& checkpoint) = 0;
   virtual void OnWarning(const std::string& text) = 0;
 
+  virtual void OnStraggler(const v1::Straggler& straggler) = 0;
+
+  enum class Activity : uint8_t { kReading, kComputing, kSaving };
+  // From every rank, as it turns to that. Each step begins with reading.
+  virtual void OnActivity(Activity activity) = 0;
   virtual void Log(const std::string& line) = 0;
   virtual bool StopRequested() = 0;
   // Somebody waits for a checkpoint of this step or a later one; 0 if nobody.

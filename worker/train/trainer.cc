@@ -12,11 +12,16 @@
 #include "worker/train/loader.h"
 #include "worker/train/plan.h"
 #include "worker/train/starting_point.h"
+#include "worker/train/straggler_watch.h"
 
 namespace vla {
 namespace {
 
 constexpr absl::Duration kLogInterval = absl::Seconds(10);
+
+double SecondsSince(absl::Time start) {
+  return absl::ToDoubleSeconds(absl::Now() - start);
+}
 
 std::string FormatCount(int64_t count) {
   if (count < 100'000) return absl::StrCat(count);
@@ -67,37 +72,69 @@ class Trainer {
         VLA_RETURN_IF_ERROR(ReadResults(0));
         agreed_.save = false;
         covered_step_ = step;
-        if (writer_)
-          VLA_RETURN_IF_ERROR(writer_->Save(step, plan_.SuitesDueAfter(step)));
+        if (writer_) VLA_RETURN_IF_ERROR(Save(step));
       }
       if (writer_) VLA_RETURN_IF_ERROR(writer_->Poll());
     }
+    run_.supervisor.OnActivity(Activity::kSaving);
     return writer_ ? writer_->Finish() : absl::OkStatus();
   }
 
  private:
+  using Activity = Supervisor::Activity;
+
   struct Launched {
     int64_t step;
     double data_seconds;
+    int64_t samples;
     PendingUpdate update;
   };
 
   absl::Status Launch(int64_t step) {
+    run_.supervisor.OnActivity(Activity::kReading);
     const absl::Time start = absl::Now();
     VLA_ASSIGN_OR_RETURN(const auto micro_batches, loader_.Next());
-    const double data_seconds = absl::ToDoubleSeconds(absl::Now() - start);
-    launched_.push_back({step, data_seconds,
+    const double data_seconds = SecondsSince(start);
+    run_.supervisor.OnActivity(Activity::kComputing);
+    int64_t samples = 0;
+    for (const MicroBatch& micro_batch : micro_batches)
+      samples += micro_batch.samples;
+    launched_.push_back({step, data_seconds, samples,
                          learner_.Update(micro_batches, plan_.RateFactor(step),
-                                         OwnRequests(step))});
+                                         OwnRequests(step), pace_)});
     return absl::OkStatus();
   }
 
+  absl::Status Save(int64_t step) {
+    run_.supervisor.OnActivity(Activity::kSaving);
+    const absl::Time start = absl::Now();
+    VLA_RETURN_IF_ERROR(writer_->Save(step, plan_.SuitesDueAfter(step)));
+    saving_seconds_ += SecondsSince(start);
+    last_save_ = absl::Now();
+    return absl::OkStatus();
+  }
+
+  // Only rank 0 asks for a save, or else each rank would cause its own.
   Requests OwnRequests(int64_t step) {
-    // Orders reach the ranks at different steps, and each would cause a save.
-    const int64_t wanted = writer_ ? run_.supervisor.SaveWanted() : 0;
-    const bool save = wanted > covered_step_ && wanted <= step;
-    if (save) covered_step_ = step;
+    bool save = false;
+    if (writer_) {
+      const int64_t wanted = run_.supervisor.SaveWanted();
+      save = (wanted > covered_step_ && wanted <= step) || IsTimeToSave();
+    }
+    if (save) {
+      covered_step_ = step;
+      last_save_ = absl::Now();
+    }
     return {.save = save, .stop = run_.supervisor.StopRequested()};
+  }
+
+  bool IsTimeToSave() const {
+    return run_.job.checkpoint().interval_case() ==
+               v1::CheckpointSettings::INTERVAL_NOT_SET &&
+           SecondsSince(last_save_) >=
+               SecondsBetweenSaves(writer_->cost(),
+                                   run_.past_seconds + SecondsSince(began_),
+                                   run_.past_failures);
   }
 
   // Every rank reads the same results at the same step, so they stop together.
@@ -108,6 +145,12 @@ class Trainer {
       const UpdateResult result = learner_.Await(launched.update);
       agreed_.save |= result.requests.save;
       agreed_.stop |= result.requests.stop;
+      const double own_seconds = launched.data_seconds +
+                                 result.values.at("forward_seconds") +
+                                 result.values.at("backward_seconds");
+      pace_ = launched.samples == 0
+                  ? 0
+                  : own_seconds / static_cast<double>(launched.samples);
       if (run_.ranks.rank() == 0) Report(launched, result);
       VLA_RETURN_IF_ERROR(CountSkips(launched.step, result));
     }
@@ -128,9 +171,12 @@ class Trainer {
     auto& values = *step.mutable_values();
     values.insert(result.values.begin(), result.values.end());
     values["data_seconds"] = launched.data_seconds;
+    values["checkpoint_seconds"] = std::exchange(saving_seconds_, 0);
     values["step_seconds"] = seconds;
     values["samples_per_second"] = run_.job.train().batch_size() / seconds;
     run_.supervisor.OnStep(step);
+    if (const auto straggler = stragglers_.Add(result.paces, seconds))
+      run_.supervisor.OnStraggler(*straggler);
 
     if (now - last_log_ < kLogInterval && step.step() < plan_.total_steps())
       return;
@@ -147,6 +193,7 @@ class Trainer {
     // checkpoints with finite weights.
     if (skipped_in_a_row_ > run_.job.train().max_skipped_updates()) {
       // The other ranks must not get rank 0 killed before it has reported.
+      run_.supervisor.OnActivity(Activity::kSaving);
       if (writer_) writer_->Finish().IgnoreError();
       run_.ranks.Barrier();
       return absl::FailedPreconditionError(absl::StrCat(
@@ -174,6 +221,12 @@ class Trainer {
   // This step or a later one is saved, or is about to be.
   int64_t covered_step_ = 0;
   int skipped_in_a_row_ = 0;
+  // This rank's own seconds for a sample, in the last step that was read.
+  double pace_ = 0;
+  StragglerWatch stragglers_;
+  double saving_seconds_ = 0;
+  absl::Time began_ = absl::Now();
+  absl::Time last_save_ = began_;
   absl::Time last_report_ = absl::Now();
   absl::Time last_log_ = absl::InfinitePast();
 };
@@ -220,6 +273,7 @@ absl::Status Train(const Run& run) {
     report.set_step(done);
     report.set_epoch(plan.Epoch(done));
     report.set_total_steps(plan.total_steps());
+    report.set_training_samples(start.data.training_samples());
     report.set_summary(Summarize(*model, start.data, plan));
     run.supervisor.OnStart(report);
     if (!resumed && plan.warmup_steps() > plan.total_steps()) {
