@@ -168,11 +168,20 @@ absl::Status RemoveCommand(Client& client, const Options& options) {
                        client.Call(&Client::Stub::RemoveJob, request));
   SayOnInterrupt("The job will be removed all the same.");
   absl::StatusOr<v1::JobStatus> left;
+  absl::Time ask_again_at = absl::Now() + absl::Seconds(2);
   while ((left = client.GetJob(job.id())).ok()) {
     if (!left->removing())
       return absl::AbortedError(left->error() +
                                 ". The job stays until `vlactl rm` succeeds.");
     absl::SleepFor(kPollInterval);
+    // Asking again picks another worker, if that one has gone.
+    if (absl::Now() < ask_again_at) continue;
+    ask_again_at = absl::Now() + absl::Seconds(2);
+    request.set_job(job.id());
+    if (const absl::Status again =
+            client.Call(&Client::Stub::RemoveJob, request).status();
+        !absl::IsNotFound(again))
+      VLA_RETURN_IF_ERROR(again);
   }
   if (!absl::IsNotFound(left.status())) return left.status();
   if (options.json) {

@@ -16,6 +16,10 @@ namespace vla {
 // Each end pings this often, and hangs up if the answer takes as long.
 inline constexpr int kKeepaliveMs = 2000;
 
+// The keepalive's own timeout notices a dead network, but a frozen peer only
+// after this one, which is a minute by default.
+inline constexpr char kPingTimeoutArgument[] = "grpc.http2.ping_timeout_ms";
+
 inline constexpr char kAuthorizationKey[] = "authorization";
 std::string BearerValue(const std::string& token);
 

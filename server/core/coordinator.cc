@@ -38,9 +38,15 @@ constexpr char kNobodyRunsCommands[] =
 
 bool AnyMayEvaluate(const WorkerPool& workers, const v1::JobStatus& job,
                     const std::string& suite) {
-  return std::ranges::any_of(workers.present(), [&](const auto& entry) {
-    return MayEvaluate(entry.second.record.identity(), job, suite);
-  });
+  // One that has left may only be restarting.
+  return std::ranges::any_of(workers.present(),
+                             [&](const auto& entry) {
+                               return MayEvaluate(
+                                   entry.second.record.identity(), job, suite);
+                             }) ||
+         std::ranges::any_of(workers.gone(), [&](const auto& entry) {
+           return MayEvaluate(entry.second.identity(), job, suite);
+         });
 }
 
 }  // namespace
@@ -148,9 +154,11 @@ Effects Coordinator::TakeEffects() {
 
 void Coordinator::Weigh(const Journal::Blame& blame) {
   JobMachine& job = *jobs_by_id_.at(blame.job_id).job;
-  if (job.record().accused_until_ms() > journal_.now_ms) {
-    const std::string accused = job.record().accused_worker();
-    if (accused != blame.worker && workers_.Find(accused) != nullptr) {
+  if (workers_.Find(blame.worker) == nullptr) return;
+  if (const std::string accused = job.record().accused_worker();
+      job.record().accused_until_ms() > journal_.now_ms &&
+      accused != blame.worker) {
+    if (workers_.Find(accused) != nullptr) {
       workers_.Pardon(accused);
       job.Announce("notice",
                    absl::StrCat("the job fails on other workers too, so ",
@@ -206,7 +214,7 @@ void Coordinator::ScheduleEvaluations() {
         job->evaluations().Start(evaluation.id(), *seat);
         Index(*job);
         hosts = EvaluationHosts();
-      } else if (!hosts.empty() && ready->attempt() == 0 &&
+      } else if (!hosts.empty() &&
                  !AnyMayEvaluate(workers_, job->status(), evaluation.suite())) {
         job->evaluations().Refuse(evaluation.id(), kNobodyRunsCommands);
       }
@@ -307,8 +315,8 @@ absl::Status Coordinator::Remove(JobMachine& job) {
   // On a cluster that shares its files, any other will do.
   std::string worker;
   for (const auto& [name, candidate] : workers_.present()) {
-    if (name == job.record().storage_worker() ||
-        (worker.empty() && candidate.TakesWork()))
+    if (!candidate.lost_at_ms &&
+        (worker.empty() || name == job.record().storage_worker()))
       worker = name;
   }
   return job.Remove(worker);

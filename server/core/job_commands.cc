@@ -107,6 +107,7 @@ absl::StatusOr<std::vector<std::string>> JobMachine::Resume(
   record.clear_training_over();
   record.clear_restarts_without_progress();
   record.clear_not_before_ms();
+  record.clear_avoided_worker();
   *status.mutable_job() = std::move(revision.job);
   status.set_total_steps(revision.total_steps);
   status.set_state(v1::JOB_STATE_QUEUED);
@@ -121,7 +122,6 @@ absl::StatusOr<std::vector<std::string>> JobMachine::Resume(
 }
 
 absl::Status JobMachine::Remove(const std::string& worker) {
-  if (status().removing()) return absl::OkStatus();
   if (!IsAtRest(status())) return Refuse(status(), "cancel it first");
   if (!evaluations_.active().empty())
     return Refuse(status(), "let its evaluations end first, or cancel them");

@@ -18,6 +18,8 @@ using Member = v1::Gang::Member;
 
 // How many damaged checkpoints a restart can step back over, plus one.
 constexpr int kResumeCandidates = 8;
+// A file system that hangs must not keep a job from moving.
+constexpr int64_t kDeletionGraceMs = 120'000;
 
 bool Explains(const v1::RankFailure& failure) {
   return !failure.message().empty() &&
@@ -284,6 +286,9 @@ void JobMachine::OnPid(int rank, int pid) {
 
 void JobMachine::OnStart(const v1::TrainingStart& start) {
   EditGang().set_training(true);
+  if (!record().avoided_worker().empty())
+    ledger_.Blame(record().avoided_worker(), record().avoided_error());
+  ledger_.Edit().clear_avoided_worker();
   // The ranks passed over these as damaged.
   shelf_.DropAfter(start.step());
   ledger_.Record(row::Rewind{start.step()});
@@ -366,6 +371,7 @@ void JobMachine::OnExit(int rank, const v1::RankReport::Exit& exit) {
                                      failure.message()));
     if (Explains(failure)) {
       *gang.mutable_failure() = failure;
+      gang.set_failed_worker(gang.members(rank).worker());
       Announce(EventFor(failure.kind()), failure.message());
       if (failure.kind() == v1::RankFailure::KIND_TRANSIENT ||
           failure.kind() == v1::RankFailure::KIND_HUNG) {
@@ -424,6 +430,8 @@ void JobMachine::OnWorkerLost(const std::string& worker) {
 }
 
 void JobMachine::OnTick() {
+  if (gang().settle_at_ms() != 0 && gang().settle_at_ms() <= ledger_.now_ms())
+    SettleGang();
   if (gang().kill_at_ms() != 0 && gang().kill_at_ms() <= ledger_.now_ms()) {
     if (!gang().has_failure() && status().checkpoint_step() < status().step()) {
       Announce(
@@ -474,7 +482,11 @@ void JobMachine::SettleGang() {
   gang.clear_unfinished_paths();
   // So that a job that has ended leaves just the checkpoints that it lists.
   const bool can_delete = !gang.members(0).worker().empty();
-  if (can_delete && !record().paths_to_delete().empty()) return;
+  if (gang.settle_at_ms() == 0)
+    gang.set_settle_at_ms(ledger_.now_ms() + kDeletionGraceMs);
+  if (can_delete && !record().paths_to_delete().empty() &&
+      ledger_.now_ms() < gang.settle_at_ms())
+    return;
 
   const v1::Gang ended = std::move(gang);
   ledger_.Edit().clear_gang();
@@ -490,7 +502,16 @@ std::string JobMachine::Conclude(const v1::Gang& ended) {
     return complete ? "succeeded" : "cancelled";
   }
   if (ended.failure().kind() == v1::RankFailure::KIND_PERMANENT) {
-    Fail(ended.failure().message());
+    // It may be the host that lacks the files.
+    if (ended.training() || !record().saw_several_workers() ||
+        !record().avoided_worker().empty() || record().pause_requested()) {
+      Fail(ended.failure().message());
+    } else {
+      ledger_.Edit().set_avoided_worker(ended.failed_worker());
+      ledger_.Edit().set_avoided_error(ended.failure().message());
+      ledger_.EditStatus().set_state(v1::JOB_STATE_RESTARTING);
+      Announce("restarting", "will try once without " + ended.failed_worker());
+    }
     return "failed";
   }
 
@@ -533,7 +554,9 @@ std::string JobMachine::Conclude(const v1::Gang& ended) {
 }
 
 void JobMachine::Settle(bool storage_worker_is_there) {
-  shelf_.ApplyRetention(evaluations_.StepsInUse());
+  // While the gradient is not finite, the older checkpoints are the good ones.
+  if (std::isfinite(status().last_step().grad_norm()))
+    shelf_.ApplyRetention(evaluations_.StepsInUse());
   if (status().stopped_early() && record().has_gang()) {
     if (!IsStopping()) StopGang();
   } else if (status().stopped_early()) {

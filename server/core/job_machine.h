@@ -93,7 +93,8 @@ class JobMachine {
   // REQUIRES: `given` has passed CheckJob().
   absl::StatusOr<std::vector<std::string>> Resume(const v1::Job& given,
                                                   int64_t sequence);
-  // Has `worker` delete the job's folder.
+  // Has `worker` delete the job's folder, in place of any that was asked
+  // before.
   absl::Status Remove(const std::string& worker);
   // Nothing is left but its record.
   bool IsRemoved() const {

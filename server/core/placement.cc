@@ -24,6 +24,7 @@ bool HasGpus(const Room& room) {
 Demand::Demand(const v1::JobRecord& job, std::span<const WorkerRoom> cluster,
                bool alone)
     : wanted_(job.status().job().resources()),
+      avoided_(job.avoided_worker()),
       cuda_(wanted_.device() == v1::Resources::CUDA ||
             wanted_.has_min_gpu_memory_gb() ||
             (wanted_.device() == v1::Resources::AUTO &&
@@ -57,7 +58,7 @@ bool Demand::HasLabels(const v1::WorkerIdentity& worker) const {
 
 bool Demand::Accepts(const v1::WorkerIdentity& worker, int slot) const {
   const v1::Slot& offered = worker.slots(slot);
-  return HasLabels(worker) &&
+  return worker.name() != avoided_ && HasLabels(worker) &&
          (!cuda_ || (!offered.gpu_uuid().empty() &&
                      static_cast<double>(offered.gpu_memory_bytes()) >=
                          wanted_.min_gpu_memory_gb() * 1e9));

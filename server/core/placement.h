@@ -47,6 +47,7 @@ class Demand {
   bool HasLabels(const v1::WorkerIdentity& worker) const;
 
   const v1::Resources& wanted_;
+  const std::string& avoided_;
   bool cuda_;
   bool one_machine_;
   int least_;

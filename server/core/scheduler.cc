@@ -51,10 +51,16 @@ class Pass {
   }
 
   void Admit(JobMachine& job, std::span<JobMachine* const> later) {
+    if (const int64_t not_before_ms = job.record().not_before_ms();
+        not_before_ms > now_ms_) {
+      job.Wait("a pause between failed attempts to end");
+      WakeAt(not_before_ms);
+      return;
+    }
     // What did not fit earlier in this pass will not fit now.
-    const std::string shape =
-        absl::StrCat(job.record().saw_several_workers(),
-                     job.status().job().resources().SerializeAsString());
+    const std::string shape = absl::StrCat(
+        job.record().saw_several_workers(), job.record().avoided_worker(),
+        job.status().job().resources().SerializeAsString());
     if (const auto known = reasons_.find(shape); known != reasons_.end()) {
       job.Wait(known->second);
       return;
@@ -67,6 +73,9 @@ class Pass {
           "the job needs a GPU, but this machine offers no GPU. Set "
           "resources.device to auto or cpu, or check nvidia-smi and build with "
           "`./dev build --cuda`.");
+    } else if (demand.slots() < demand.least() &&
+               !job.record().avoided_worker().empty()) {
+      job.Fail(std::string(job.record().avoided_error()));
     } else if (cluster_.empty()) {
       job.Wait(
           "a worker that is in service; `vlactl up` starts one, and `vlactl "
@@ -87,11 +96,6 @@ class Pass {
 
   void Start(JobMachine& job, const Demand& demand) {
     Placement placement = PlaceGang(demand, cluster_);
-    if (job.record().not_before_ms() > now_ms_) {
-      job.Wait("a pause between failed starts to end");
-      WakeAt(job.record().not_before_ms());
-      return;
-    }
     const v1::Resources& wanted = job.status().job().resources();
     const int64_t ranks = std::ssize(placement.members);
     if (ranks <

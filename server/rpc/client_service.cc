@@ -32,6 +32,11 @@ std::string UnusedJobId(const Coordinator& core) {
 
 absl::Status ClientService::ReadStatus(const std::string& job,
                                        v1::JobStatus& status) const {
+  if (const auto posted = driver_.board().Find(job)) {
+    status = *posted;
+    return absl::OkStatus();
+  }
+  // The core knows what to say about it.
   return driver_.Read([&](const Coordinator& core) -> absl::Status {
     VLA_ASSIGN_OR_RETURN(const JobMachine* found, core.FindJob(job));
     status = found->FullStatus();

@@ -1,5 +1,6 @@
 #include "server/rpc/driver.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <utility>
 
@@ -17,6 +18,9 @@ constexpr absl::Duration kTickInterval = absl::Milliseconds(250);
 constexpr absl::Duration kAcknowledgeInterval = absl::Seconds(1);
 // A disk that a checkpoint has filled is free again once that save has failed.
 constexpr absl::Duration kCommitPatience = absl::Minutes(1);
+
+constexpr size_t kLargeBatch = 32;
+constexpr absl::Duration kLongestRest = absl::Milliseconds(600);
 
 int64_t NowMs() { return absl::ToUnixMillis(absl::Now()); }
 
@@ -37,12 +41,13 @@ Driver::~Driver() {
 
 void Driver::Post(Input input) {
   const absl::MutexLock lock(queue_mutex_);
+  urgent_ |= input.urgent;
   queue_.push_back(std::move(input));
 }
 
 void Driver::Update(absl::FunctionRef<void(Coordinator&)> input) {
   absl::Notification stored;
-  Post({[&] { input(core_); }, [&] { stored.Notify(); }});
+  Post({[&] { input(core_); }, [&] { stored.Notify(); }, /*urgent=*/true});
   stored.WaitForNotification();
 }
 
@@ -63,7 +68,7 @@ void Driver::OnWorkerMessage(
   Post({[this, connection, message = std::move(message)] {
           Receive(connection, message);
         },
-        [connection] { connection->ReadNext(); }});
+        [connection] { connection->OnStored(); }});
 }
 
 void Driver::OnWorkerClosed(std::shared_ptr<WorkerConnection> connection) {
@@ -115,6 +120,12 @@ void Driver::Receive(const std::shared_ptr<WorkerConnection>& connection,
 }
 
 void Driver::Run() {
+  for (const JobMachine& job : core_.jobs()) board_.Put(job.FullStatus());
+  const auto in_a_hurry = [this] {
+    queue_mutex_.AssertReaderHeld();
+    return stopping_ || urgent_;
+  };
+  absl::Duration rest;
   const auto has_work = [this] {
     queue_mutex_.AssertReaderHeld();
     return stopping_ || !queue_.empty();
@@ -123,11 +134,18 @@ void Driver::Run() {
     std::vector<Input> inputs;
     {
       const absl::MutexLock lock(queue_mutex_);
+      queue_mutex_.AwaitWithTimeout(absl::Condition(&in_a_hurry), rest);
       queue_mutex_.AwaitWithTimeout(absl::Condition(&has_work), kTickInterval);
       if (stopping_ && queue_.empty()) return;
       inputs.swap(queue_);
+      urgent_ = false;
     }
+    const absl::Time start = absl::Now();
     RunBatch(inputs);
+    // Under load, fewer and larger commits write each job's row less often.
+    rest = inputs.size() < kLargeBatch
+               ? absl::ZeroDuration()
+               : std::min(4 * (absl::Now() - start), kLongestRest);
   }
 }
 
@@ -139,6 +157,12 @@ void Driver::RunBatch(std::vector<Input>& inputs) {
     for (Input& input : inputs) input.apply();
     effects = core_.TakeEffects();
     Commit(effects);
+    for (const std::string& id : effects.removed_jobs) board_.Remove(id);
+    for (const v1::JobRecord& record : effects.jobs) {
+      if (std::ranges::count(effects.removed_jobs, record.status().id()) == 0) {
+        board_.Put((*core_.FindJob(record.status().id()))->FullStatus());
+      }
+    }
     if (!effects.jobs.empty()) ++version_;
   }
   for (Input& input : inputs) input.on_stored();

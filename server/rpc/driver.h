@@ -15,6 +15,7 @@
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
 #include "server/core/coordinator.h"
+#include "server/rpc/status_board.h"
 #include "server/store/store.h"
 
 namespace vla {
@@ -25,8 +26,8 @@ class WorkerConnection {
   virtual ~WorkerConnection() = default;
   // Replaces orders that have not gone out yet.
   virtual void Send(v1::WorkerOrders orders) = 0;
-  // The last message is stored, so the next may be read.
-  virtual void ReadNext() = 0;
+  // Its oldest message that was not yet stored now is.
+  virtual void OnStored() = 0;
   virtual void Close(const absl::Status& reason) = 0;
   // The name of the token that opened it.
   virtual const std::string& token() const = 0;
@@ -52,6 +53,8 @@ class Driver {
     return reader(core_);
   }
 
+  const StatusBoard& board() const { return board_; }
+
   // Rises whenever a job changes.
   int64_t version() const;
   void WaitForChange(int64_t seen_version, absl::Duration timeout) const;
@@ -66,6 +69,8 @@ class Driver {
   struct Input {
     absl::AnyInvocable<void()> apply;
     absl::AnyInvocable<void()> on_stored = [] {};
+    // A client is waiting for it.
+    bool urgent = false;
   };
   struct Attached {
     std::shared_ptr<WorkerConnection> connection;
@@ -84,12 +89,15 @@ class Driver {
 
   absl::Mutex queue_mutex_;
   std::vector<Input> queue_ ABSL_GUARDED_BY(queue_mutex_);
+  bool urgent_ ABSL_GUARDED_BY(queue_mutex_) = false;
   bool stopping_ ABSL_GUARDED_BY(queue_mutex_) = false;
 
   // The thread changes these two under the mutex, and reads them without.
   mutable absl::Mutex core_mutex_;
   Coordinator core_;
   int64_t version_ = 0;
+
+  StatusBoard board_;
 
   // The thread's own.
   Store store_;

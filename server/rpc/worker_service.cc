@@ -1,5 +1,6 @@
 #include "server/rpc/worker_service.h"
 
+#include <deque>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -10,20 +11,28 @@
 namespace vla {
 namespace {
 
+constexpr size_t kMaxUnstoredBytes = 32 << 10;
+constexpr size_t kBytesPerMessage = 200;
+
 // Lives until gRPC and the driver have both let go of it.
 class WorkerStream final
     : public grpc::ServerBidiReactor<v1::WorkerMessage, v1::WorkerOrders>,
       public WorkerConnection,
       public std::enable_shared_from_this<WorkerStream> {
  public:
-  WorkerStream(Driver& driver, std::string token)
-      : driver_(driver), token_(std::move(token)) {}
+  WorkerStream(Driver& driver, const Tokens& tokens,
+               const grpc::ServerContextBase& context)
+      : driver_(driver),
+        tokens_(tokens),
+        context_(context),
+        token_(CallerOf(context, tokens).value_or(v1::Token()).name()) {}
 
   const std::string& token() const override { return token_; }
 
   void Begin() {
     self_ = shared_from_this();
-    ReadNext();
+    const absl::MutexLock lock(mutex_);
+    ReadAhead();
   }
 
   void Send(v1::WorkerOrders orders) override {
@@ -32,9 +41,11 @@ class WorkerStream final
     Pump();
   }
 
-  void ReadNext() override {
+  void OnStored() override {
     const absl::MutexLock lock(mutex_);
-    if (!close_reason_) StartRead(&incoming_);
+    unstored_bytes_ -= unstored_.front();
+    unstored_.pop_front();
+    ReadAhead();
   }
 
   void Close(const absl::Status& reason) override {
@@ -45,11 +56,18 @@ class WorkerStream final
   }
 
   void OnReadDone(bool ok) override {
-    if (ok) {
-      driver_.OnWorkerMessage(shared_from_this(), std::move(incoming_));
-    } else {
-      Close(absl::OkStatus());
+    // A revocation reaches only streams that the driver knows already.
+    const absl::Status allowed = CallerOf(context_, tokens_).status();
+    if (!ok || !allowed.ok()) {
+      Close(allowed);
+      return;
     }
+    const absl::MutexLock lock(mutex_);
+    unstored_bytes_ +=
+        unstored_.emplace_back(incoming_.ByteSizeLong() + kBytesPerMessage);
+    driver_.OnWorkerMessage(shared_from_this(), std::move(incoming_));
+    reading_ = false;
+    ReadAhead();
   }
 
   void OnWriteDone(bool ok) override {
@@ -64,6 +82,13 @@ class WorkerStream final
   void OnDone() override { driver_.OnWorkerClosed(std::move(self_)); }
 
  private:
+  // A commit takes all that has come, but a worker cannot fill our memory.
+  void ReadAhead() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    if (!close_reason_ && unstored_bytes_ < kMaxUnstoredBytes &&
+        !std::exchange(reading_, true))
+      StartRead(&incoming_);
+  }
+
   // gRPC allows one write at a time, and one Finish after the last.
   void Pump() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
     if (busy_) return;
@@ -79,6 +104,9 @@ class WorkerStream final
   }
 
   Driver& driver_;
+  const Tokens& tokens_;
+  // Valid until OnDone().
+  const grpc::ServerContextBase& context_;
   const std::string token_;
   std::shared_ptr<WorkerStream> self_;
   v1::WorkerMessage incoming_;
@@ -87,6 +115,10 @@ class WorkerStream final
   v1::WorkerOrders outgoing_ ABSL_GUARDED_BY(mutex_);
   std::optional<v1::WorkerOrders> waiting_ ABSL_GUARDED_BY(mutex_);
   std::optional<absl::Status> close_reason_ ABSL_GUARDED_BY(mutex_);
+  // The sizes of the messages that the driver has yet to store.
+  std::deque<size_t> unstored_ ABSL_GUARDED_BY(mutex_);
+  size_t unstored_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
+  bool reading_ ABSL_GUARDED_BY(mutex_) = false;
   bool busy_ ABSL_GUARDED_BY(mutex_) = false;
 };
 
@@ -94,10 +126,8 @@ class WorkerStream final
 
 grpc::ServerBidiReactor<v1::WorkerMessage, v1::WorkerOrders>*
 WorkerService::Attach(grpc::CallbackServerContext* context) {
-  const absl::StatusOr<v1::Token> caller = CallerOf(*context, tokens_);
-  const auto stream = std::make_shared<WorkerStream>(
-      driver_, caller.value_or(v1::Token()).name());
-  if (!caller.ok()) stream->Close(caller.status());
+  const auto stream =
+      std::make_shared<WorkerStream>(driver_, tokens_, *context);
   stream->Begin();
   return stream.get();
 }

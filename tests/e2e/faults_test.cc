@@ -25,7 +25,7 @@ class FaultsTest : public ClusterTest {
     return 0;
   }
 
-  const Arguments long_job_ = {"train.steps=1500", "checkpoint.every_steps=50"};
+  const Arguments long_job_ = {"train.steps=800", "checkpoint.every_steps=50"};
   Json cluster_;
 };
 

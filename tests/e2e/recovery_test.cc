@@ -8,7 +8,7 @@ namespace vla::test {
 namespace {
 
 // Long enough to be interrupted, with dropout and a schedule.
-const Arguments kLongJob = {"train.steps=1500", "checkpoint.every_steps=50",
+const Arguments kLongJob = {"train.steps=800", "checkpoint.every_steps=50",
                             "train.schedule={kind: cosine, warmup_steps: 5}"};
 
 class RecoveryTest : public ClusterTest {
@@ -78,8 +78,7 @@ TEST_F(RecoveryTest, KillingEitherRankInAStepOrASaveKeepsTheBits) {
 }
 
 TEST_F(RecoveryTest, AKillBeforeAnyCheckpointStartsOver) {
-  const Arguments settings = {"train.steps=1500",
-                              "checkpoint.every_steps=1500"};
+  const Arguments settings = {"train.steps=800", "checkpoint.every_steps=800"};
   const std::string job = SubmitAndFreeze(settings, 2);
   kill(RankPid(job, 0), SIGKILL);
   EXPECT_EQ(Ask({"wait", job})["attempt"], 2);

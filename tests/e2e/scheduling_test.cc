@@ -16,7 +16,7 @@ class SharedClusterTest : public ClusterTest {
 
 TEST_F(SharedClusterTest, PreemptionAndPauseLoseNoStepAndKeepTheBits) {
   Up();
-  const Arguments settings = {"train.steps=2000", "checkpoint.every_steps=1e8"};
+  const Arguments settings = {"train.steps=1000", "checkpoint.every_steps=1e8"};
   const std::string job = Submit(settings);
   AwaitStep(job, 1);
   const std::string urgent = Train({"resources.priority=1"});

@@ -91,7 +91,9 @@ def test_a_gang_across_hosts_has_the_bits_of_one_host(hosts, vlactl, tiny_data):
     assert weights(hosts.vlactl, job) == weights(
         vlactl, submit_tiny(vlactl, tiny_data, "train.steps=30")
     )
-    assert f"2 ranks on far, {hosts.local_worker}" in str(events(hosts.vlactl, job, "attempt_started"))
+    assert f"2 ranks on far, {hosts.local_worker}" in str(
+        events(hosts.vlactl, job, "attempt_started")
+    )
 
 
 def test_an_elastic_job_shrinks_in_a_partition_and_grows_after_it(hosts, tiny_data):
@@ -110,7 +112,7 @@ def test_an_elastic_job_shrinks_in_a_partition_and_grows_after_it(hosts, tiny_da
 
 def test_a_cut_off_attempt_changes_nothing(hosts, tiny_data):
     vlactl = hosts.vlactl
-    settings = ["train.steps=400", "checkpoint.every_steps=20", "resources.ranks=1"]
+    settings = ["train.steps=200", "checkpoint.every_steps=20", "resources.ranks=1"]
     vlactl("drain", hosts.local_worker)
     job = submit_tiny(vlactl, tiny_data, *settings)
     assert await_training(vlactl, job, 1, step=30) == ["far"]
@@ -118,11 +120,11 @@ def test_a_cut_off_attempt_changes_nothing(hosts, tiny_data):
     vlactl("drain", hosts.local_worker, "--undo")
     folder = Path(vlactl("status", job)["checkpoint_dir"])
     # The far host finishes the job on its own, into the same folder.
-    wait_until((folder / "step-000400").exists)
+    wait_until((folder / "step-000200").exists)
     result = weights(vlactl, job)
     history = vlactl("metrics", job)
     kept = sorted(Path(checkpoint["path"]) for checkpoint in vlactl("checkpoints", job))
-    assert kept[-1].name == "step-000400-attempt-2"
+    assert kept[-1].name == "step-000200-attempt-2"
 
     hosts.heal()
     wait_until(lambda: sorted(folder.glob("step-*")) == kept)
@@ -134,7 +136,7 @@ def test_a_cut_off_attempt_changes_nothing(hosts, tiny_data):
 def test_a_job_goes_on_by_itself_once_a_full_disk_has_room(vlactl, tiny_data, tmp_path, request):
     run_or_skip("mount", "-t", "tmpfs", "-o", "size=32m", "small", str(tmp_path))
     request.addfinalizer(lambda: subprocess.run(["umount", "--lazy", tmp_path]))
-    settings = ["train.steps=300", "checkpoint.every_steps=20"]
+    settings = ["train.steps=160", "checkpoint.every_steps=20"]
     job = submit_tiny(vlactl, tiny_data, *settings, f"output_dir={tmp_path}")
     await_training(vlactl, job, 1, step=30)
     subprocess.run(["dd", "if=/dev/zero", f"of={tmp_path}/filler", "bs=1M"], capture_output=True)

@@ -29,8 +29,12 @@ def get(url):
 
 
 def test_promtool_accepts_the_configuration_and_every_alert_fires():
-    subprocess.run(["promtool", "check", "config", DEPLOY / "prometheus/prometheus.yml"], check=True)
-    subprocess.run(["promtool", "test", "rules", ROOT / "tests/interop/alerts_test.yml"], check=True)
+    subprocess.run(
+        ["promtool", "check", "config", DEPLOY / "prometheus/prometheus.yml"], check=True
+    )
+    subprocess.run(
+        ["promtool", "test", "rules", ROOT / "tests/interop/alerts_test.yml"], check=True
+    )
 
 
 def test_every_panel_has_data(tmp_path, tiny_data, request):

@@ -144,6 +144,24 @@ TEST_F(SchedulingTest, AFailingHostIsQuarantinedForAWhile) {
   EXPECT_EQ(core().Workers().at(0).state(), "ready");
 }
 
+TEST_F(SchedulingTest, AHostThatLacksTheDataFailsNoJobAndIsQuarantined) {
+  const std::string missing =
+      "exit { failure { message: 'no data' kind: KIND_PERMANENT } }";
+  Connect("a");
+  Connect("b");
+  Submit("hopeless");
+  for (int i = 0; i < 2; ++i) Rank("hopeless", 0, missing);
+  EXPECT_EQ(State("hopeless"), "failed");
+  for (const char* id : {"j", "k", "l"}) {
+    Submit(id);
+    ASSERT_THAT(Placed(id), ElementsAre("a0"));
+    Rank(id, 0, missing);
+    Succeed(id);
+    EXPECT_EQ(State(id), "succeeded");
+  }
+  EXPECT_EQ(core().Workers().at(0).state(), "quarantined");
+}
+
 TEST_F(SchedulingTest, AJobThatFailsEverywhereLeavesNoHostInQuarantine) {
   for (const char* name : {"a", "b", "c"}) Connect(name);
   Submit("j");

@@ -87,6 +87,7 @@ void Agent::ReadSignals() {
     }
     ABSL_LOG(INFO) << "stopping";
     leaving_since_ = absl::Now();
+    had_work_ = !ranks_.empty() || link_.unacknowledged() > 0;
     v1::WorkerReport report;
     report.mutable_leaving();
     link_.Send(std::move(report));
@@ -99,7 +100,8 @@ bool Agent::MayLeave() const {
                     orders_.deletions().empty() &&
                     orders_.acknowledged() == link_.last_sequence();
   const absl::Duration waited = absl::Now() - *leaving_since_;
-  return done || waited >= (link_.connected() ? grace_ : kReconnectGrace);
+  return done ||
+         waited >= (link_.connected() || had_work_ ? grace_ : kReconnectGrace);
 }
 
 const v1::Assignment* Agent::Ordered(const Attempt& attempt) const {
@@ -110,6 +112,11 @@ const v1::Assignment* Agent::Ordered(const Attempt& attempt) const {
 }
 
 void Agent::Converge() {
+  // The coordinator would say so too, but may be away.
+  for (v1::Assignment& assignment : *orders_.mutable_assignments()) {
+    if (leaving_since_ && assignment.goal() == v1::Assignment::GOAL_RUN)
+      assignment.set_goal(v1::Assignment::GOAL_SAVE_AND_STOP);
+  }
   for (const Rank& rank : ranks_) {
     const v1::Assignment* assignment = Ordered(rank.attempt);
     if (assignment == nullptr ||

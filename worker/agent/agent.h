@@ -73,6 +73,8 @@ class Agent {
   std::set<Attempt> launched_;
   std::list<Rank> ranks_;
   std::optional<absl::Time> leaving_since_;
+  // When it began to leave, which makes a coordinator worth waiting for.
+  bool had_work_ = false;
 };
 
 }  // namespace vla

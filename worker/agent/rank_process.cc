@@ -23,6 +23,8 @@ constexpr int kReadsPerPump = 64;
 // More than a socket or a pipe holds.
 constexpr int kReadsAfterExit = 4096;
 
+constexpr absl::Duration kDeathPatience = absl::Seconds(30);
+
 // On the whole machine, in any cgroup.
 int64_t CountOomKills() {
   const std::string text = ReadFile("/proc/vmstat", 1 << 20).value_or("");
@@ -104,7 +106,9 @@ void RankProcess::Update(const v1::Assignment& assignment) {
 }
 
 void RankProcess::Kill() {
-  if (!exited_ && !std::exchange(killed_, true)) kill(pid_, SIGKILL);
+  if (exited_ || std::exchange(killed_, true)) return;
+  kill(pid_, SIGKILL);
+  given_up_at_ = absl::Now() + kDeathPatience;
 }
 
 std::vector<int> RankProcess::Descriptors() const {
@@ -115,7 +119,9 @@ std::vector<int> RankProcess::Descriptors() const {
 }
 
 bool RankProcess::Pump() {
-  const std::optional<ExitStatus> status = PollForExit(pid_);
+  std::optional<ExitStatus> status = PollForExit(pid_);
+  // One that is stuck in a driver runs none of its own code again.
+  if (!status && absl::Now() > given_up_at_) status = ExitStatus(SIGKILL);
   exited_ = status.has_value();
   const int reads = exited_ ? kReadsAfterExit : kReadsPerPump;
   for (int i = 0; i < reads && ReadMessage(); ++i) {

@@ -71,6 +71,7 @@ class RankProcess {
   std::string last_line_;
   std::optional<v1::RankFailure> failure_;
   bool killed_ = false;
+  absl::Time given_up_at_ = absl::InfiniteFuture();
   bool exited_ = false;
 };
 
