@@ -15,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+HEADERS = ROOT / "tools/tidy_headers.h"
 
 
 def included_files(build: Path) -> dict[Path, list[Path]]:
@@ -36,7 +37,7 @@ def clang_flags(command: str, prefix: Path) -> list[str]:
     for word in words:
         if word in ("-o", "-c", "-include"):
             next(words)
-        elif word != "-Winvalid-pch":
+        elif word != "-Winvalid-pch" and not word.startswith("-O"):
             flags.append(word)
     [gcc] = prefix.glob("lib/gcc/*/*.*.*")
     triple = gcc.parent.name
@@ -48,6 +49,23 @@ def clang_flags(command: str, prefix: Path) -> list[str]:
         *(f"-isystem{folder}" for folder in (library, library / triple, prefix / "include")),
         f"-idirafter{gcc / 'include'}",
     ]
+
+
+def has_torch(entry: dict[str, str]) -> bool:
+    return "cmake_pch" in entry["command"]
+
+
+def precompile(entries: list[dict[str, str]], options: argparse.Namespace) -> Path:
+    """HEADERS, for files that all have LibTorch or all do not."""
+    entry = max(entries, key=lambda entry: len(entry["command"]))
+    flags = [flag for flag in clang_flags(entry["command"], options.prefix) if flag[:2] != "-D"]
+    flags += ["-DNDEBUG", "-DPROTOBUF_USE_DLLS", "-fpch-instantiate-templates"]
+    flags += ["-DVLA_WITH_TORCH"] if has_torch(entry) else []
+    output: Path = options.build / f"tidy-{'torch' if has_torch(entry) else 'plain'}.pch"
+    clang = options.clang_tidy.with_name("clang-22")
+    command = [clang, "--driver-mode=g++", "-xc++-header", HEADERS, "-o", output, *flags]
+    subprocess.run(command, cwd=options.build, check=True)
+    return output
 
 
 def main() -> int:
@@ -70,6 +88,7 @@ def main() -> int:
         stamp = options.passed / digest.hexdigest()
         if stamp.exists():
             return True
+        command += ["-include-pch", str(precompiled[has_torch(entry)])]
         result = subprocess.run(command, cwd=build, capture_output=True, text=True)
         if result.returncode != 0:
             print(result.stdout or result.stderr, flush=True)
@@ -80,6 +99,8 @@ def main() -> int:
     entries = json.loads((build / "compile_commands.json").read_text())
     sources = [entry for entry in entries if not Path(entry["file"]).is_relative_to(build)]
     with ThreadPoolExecutor(int(os.environ["CMAKE_BUILD_PARALLEL_LEVEL"])) as pool:
+        kinds = [[entry for entry in sources if has_torch(entry) == kind] for kind in (False, True)]
+        precompiled = list(pool.map(lambda kind: precompile(kind, options), kinds))
         failures = list(pool.map(passes, sources)).count(False)
     print(f"clang-tidy: {failures} of {len(sources)} files have findings")
     return 1 if failures else 0

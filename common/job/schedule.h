@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdint>
 #include <numbers>
+#include <utility>
 
 #include "proto/job.pb.h"
 
@@ -14,8 +15,8 @@ namespace vla {
 class Schedule {
  public:
   // REQUIRES: `train` is resolved, and `samples` is positive.
-  Schedule(const v1::TrainSettings& train, int64_t samples)
-      : train_(train), samples_(samples) {}
+  Schedule(v1::TrainSettings train, int64_t samples)
+      : train_(std::move(train)), samples_(samples) {}
 
   int64_t total_steps() const {
     return train_.has_epochs() ? StepsIn(train_.epochs()) : train_.steps();

@@ -64,7 +64,7 @@ Coordinator::Coordinator(Snapshot snapshot, int64_t now_ms)
 }
 
 JobMachine& Coordinator::AddJob(
-    v1::JobRecord record, std::vector<v1::Checkpoint> checkpoints,
+    v1::JobRecord&& record, std::vector<v1::Checkpoint>&& checkpoints,
     const std::vector<v1::EvaluationRecord>& evaluations) {
   const int64_t sequence = record.sequence();
   last_sequence_ =

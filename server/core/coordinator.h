@@ -87,8 +87,8 @@ class Coordinator {
     std::set<std::string> workers = {};
   };
 
-  JobMachine& AddJob(v1::JobRecord record,
-                     std::vector<v1::Checkpoint> checkpoints,
+  JobMachine& AddJob(v1::JobRecord&& record,
+                     std::vector<v1::Checkpoint>&& checkpoints,
                      const std::vector<v1::EvaluationRecord>& evaluations);
   // Brings the orders of jobs, and their links to workers, up to date.
   void Index(JobMachine& job);

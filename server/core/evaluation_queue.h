@@ -85,7 +85,7 @@ class EvaluationQueue {
   std::vector<Record*> RunningOn(const std::string& worker);
   Record* Find(const std::string& suite, std::optional<int64_t> step);
   Record& FindOrAdd(const std::string& suite, std::optional<int64_t> step);
-  void Bind(Record& record, int64_t step);
+  static void Bind(Record& record, int64_t step);
   int64_t NextStep() const;
   void Schedule(const std::string& suite, int64_t step);
   void OnExit(Record& record, const v1::RankReport::Exit& exit);

@@ -216,10 +216,10 @@ void JobMachine::OnReport(const std::string& worker, int64_t time_ms,
       rank >= gang().members_size() || gang().members(rank).exited() ||
       gang().members(rank).worker() != worker) {
     // A gang that was cut off goes on saving until it hears of that.
-    if (report.has_writing() &&
-        !(record().has_gang() && report.attempt() == status().attempt() &&
-          !gang().members(0).exited()))
-      GiveUpPath(report.writing());
+    const bool writer_lives = record().has_gang() &&
+                              report.attempt() == status().attempt() &&
+                              !gang().members(0).exited();
+    if (report.has_writing() && !writer_lives) GiveUpPath(report.writing());
     return;
   }
   switch (report.kind_case()) {

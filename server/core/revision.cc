@@ -49,8 +49,9 @@ absl::StatusOr<std::vector<std::string>> ListChanges(const v1::Job& before,
     if (sides[0] == sides[1]) continue;
     changes.push_back(absl::StrCat(key, ": ", sides[0], " becomes ", sides[1]));
     const bool listed = std::ranges::any_of(
-        kChangeable,
-        [&](std::string_view start) { return key.starts_with(start); });
+        kChangeable, [name = std::string_view(key)](std::string_view start) {
+          return name.starts_with(start);
+        });
     if (key == "output_dir" || (has_checkpoint && !listed))
       refused.push_back(key);
   }

@@ -57,10 +57,10 @@ absl::StatusOr<CoordinatorLink::Finder> ChooseCoordinator(const Home& home) {
     return absl::InvalidArgumentError(
         "--server needs VLA_TOKEN or VLA_TOKEN_FILE; `vlactl share` prints a "
         "token");
-  VLA_ASSIGN_OR_RETURN(const Endpoint endpoint, MakeEndpoint(server, token));
+  VLA_ASSIGN_OR_RETURN(Endpoint endpoint, MakeEndpoint(server, token));
   // Ranks run as the same user, and could otherwise read our environment.
   prctl(PR_SET_DUMPABLE, 0);
-  return [endpoint] { return endpoint; };
+  return [endpoint = std::move(endpoint)] { return endpoint; };
 }
 
 absl::Status Work(const Home& home) {

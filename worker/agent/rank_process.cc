@@ -30,7 +30,7 @@ int64_t CountOomKills() {
   const std::string text = ReadFile("/proc/vmstat", 1 << 20).value_or("");
   const std::pair<std::string, std::string> parts =
       absl::StrSplit(text, "\noom_kill ");
-  return std::atoll(parts.second.c_str());
+  return std::strtoll(parts.second.c_str(), nullptr, 10);
 }
 
 }  // namespace
