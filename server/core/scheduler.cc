@@ -16,6 +16,8 @@ namespace {
 
 // So that restarts take at most about a tenth of a job's time.
 constexpr int kStartsBeforeGrowth = 10;
+// Too short for another job to make use of the slots.
+constexpr int64_t kShortPauseMs = 32'000;
 
 class Pass {
  public:
@@ -55,6 +57,10 @@ class Pass {
         not_before_ms > now_ms_) {
       job.Wait("a pause between failed attempts to end");
       WakeAt(not_before_ms);
+      if (not_before_ms - now_ms_ <= kShortPauseMs) {
+        const Demand demand(job.record(), cluster_, alone_);
+        demand.Reserve(demand.least(), cluster_);
+      }
       return;
     }
     // What did not fit earlier in this pass will not fit now.

@@ -139,7 +139,11 @@ TEST_F(FaultsTest, ANonFiniteLossFailsTheJobAndKeepsItsCheckpoints) {
        "--set", "checkpoint.every_steps=1"});
   EXPECT_THAT(Run({"wait", job}).err,
               HasSubstr("not finite in 4 steps in a row"));
-  EXPECT_EQ(Ask({"checkpoints", job}).at(0)["step"], 8);
+  // Step 9 still had a finite gradient, and ruined the weights.
+  std::vector<int> steps;
+  for (const Json& checkpoint : Ask({"checkpoints", job}))
+    steps.push_back(checkpoint["step"]);
+  EXPECT_THAT(steps, AllOf(Contains(8), Contains(12)));
 }
 
 TEST_F(FaultsTest, AHostThatKeepsFailingGetsNoMoreWork) {

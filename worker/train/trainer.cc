@@ -72,7 +72,7 @@ class Trainer {
         VLA_RETURN_IF_ERROR(ReadResults(0));
         agreed_.save = false;
         covered_step_ = step;
-        if (writer_ && IsWorthSaving(step)) VLA_RETURN_IF_ERROR(Save(step));
+        if (writer_) VLA_RETURN_IF_ERROR(Save(step));
       }
       if (writer_) VLA_RETURN_IF_ERROR(writer_->Poll());
     }
@@ -103,13 +103,6 @@ class Trainer {
                          learner_.Update(micro_batches, plan_.RateFactor(step),
                                          OwnRequests(step), pace_)});
     return absl::OkStatus();
-  }
-
-  // Weights that give no finite gradient would push good checkpoints out.
-  bool IsWorthSaving(int64_t step) const {
-    return skipped_in_a_row_ == 0 || agreed_.stop ||
-           step == plan_.total_steps() || run_.supervisor.SaveWanted() > 0 ||
-           !plan_.SuitesDueAfter(step).empty();
   }
 
   absl::Status Save(int64_t step) {
