@@ -48,6 +48,8 @@ struct Options {
   bool epochs = false;
   // export, serve and eval
   std::string checkpoint;
+  // export and serve
+  std::string dataset;
   // export, simulate and demo
   std::string to;
   // eval

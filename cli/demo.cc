@@ -50,9 +50,14 @@ class Saboteur {
   explicit Saboteur(ProgressDisplay& display) : display_(display) {}
 
   void See(const v1::JobStatus& job) {
+    // Another host's pid would name some other process here.
+    const auto local =
+        std::ranges::find(job.ranks().rbegin(), job.ranks().rend(), HostName(),
+                          &v1::JobStatus::Rank::worker);
     if (attempt_ == 0 && job.checkpoint_step() > 0 &&
-        job.step() > job.checkpoint_step() && !job.ranks().empty()) {
-      const v1::JobStatus::Rank& victim = *job.ranks().rbegin();
+        job.step() > job.checkpoint_step() && local != job.ranks().rend() &&
+        local->pid() > 0) {
+      const v1::JobStatus::Rank& victim = *local;
       display_.Say(absl::StrCat("== Killing rank ", victim.rank(),
                                 " on purpose, at step ", job.step(),
                                 ": kill -9 ", victim.pid()));

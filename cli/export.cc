@@ -13,8 +13,9 @@ absl::Status ExportCommand(Client& client, const Options& options) {
   const fs::path to = AbsolutePath(options.to, fs::current_path());
   return WithCheckpoint(
       client, options, [&](const fs::path& checkpoint) -> absl::Status {
-        VLA_ASSIGN_OR_RETURN(const auto warnings,
-                             RunRankProgram({"export", checkpoint, to}));
+        VLA_ASSIGN_OR_RETURN(
+            const auto warnings,
+            RunRankProgram({"export", checkpoint, options.dataset, to}));
         if (options.json) {
           PrintJson({{"path", to.string()},
                      {"checkpoint", checkpoint.string()},

@@ -116,6 +116,13 @@ class CommandLine {
         ->type_name("latest|best|STEP");
   }
 
+  void AddDataset(CLI::App& command) {
+    command
+        .add_option("--dataset", options_.dataset,
+                    "For this data set's robot, if the job has several")
+        ->type_name("NAME");
+  }
+
   CLI::Option& AddDestination(CLI::App& command) {
     return *command.add_option("--to", options_.to, "A new or empty folder")
                 ->type_name("DIR");
@@ -194,6 +201,7 @@ class CommandLine {
         "export", "Write a policy in its upstream format", ExportCommand);
     AddDestination(exporting).required();
     AddCheckpoint(exporting, best_or_latest);
+    AddDataset(exporting);
     exporting.footer(
         "JOB may also be a checkpoint's folder, which needs no cluster.");
 
@@ -201,6 +209,7 @@ class CommandLine {
         AddForJob("serve", "Serve a policy to robots, in openpi's protocol",
                   ServeCommand);
     AddCheckpoint(serve, best_or_latest);
+    AddDataset(serve);
     serve
         .add_option("--host", options_.host,
                     "Default: 127.0.0.1. Any but loopback needs a key")

@@ -15,11 +15,14 @@ dependencies:
   - libabseil=20260107
   - libarrow=24
   - libboost-headers=1.91
+  - libcurl=8
   - libgrpc=1.78
   - libparquet=24
   - libprotobuf=6.33
   - libsqlite=3.54
+  - libutf8proc=2
   - msgpack-cxx=7
   - nlohmann_json=3.12
+  - pcre2=10
   - prometheus-cpp=1.3
   - yaml-cpp=0.8

@@ -25,7 +25,7 @@ endfunction()
 
 # All that the engine sees.
 vla_proto_library(vla_schema
-  PROTOS checkpoint evaluation job models/act progress rules
+  PROTOS checkpoint data evaluation job models/act pretrained progress rules
   LINKS vla_foundation)
 vla_proto_library(vla_messages PROTOS coordinator serving state worker LINKS vla_schema)
 vla_proto_library(vla_services GRPC

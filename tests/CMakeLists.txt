@@ -16,11 +16,12 @@ vla_program(unit_tests
 vla_program(data_tests TORCH
   SOURCES data/dataset_test.cc data/job_data_test.cc data/real_data_test.cc
           data/video_test.cc
-  LINKS vla_data vla_recording)
+          data/conversation_test.cc data/mixture_test.cc
+  LINKS vla_data vla_draw vla_recording)
 
 vla_program(e2e_tests
   SOURCES support/cluster.cc e2e/access_test.cc e2e/cli_test.cc e2e/cluster_test.cc
-          e2e/evaluation_test.cc e2e/faults_test.cc e2e/recovery_test.cc
+          e2e/evaluation_test.cc e2e/faults_test.cc e2e/mixing_test.cc e2e/recovery_test.cc
           e2e/scheduling_test.cc e2e/training_test.cc
   LINKS vla_net vla_recording httplib::httplib)
 add_dependencies(e2e_tests programs)

@@ -72,6 +72,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("--clang-tidy", "--build", "--prefix", "--passed"):
         parser.add_argument(name, type=Path, required=True)
+    parser.add_argument("only", type=Path, nargs="*", help="default: every source file")
     options = parser.parse_args()
     build: Path = options.build
     options.passed.mkdir(parents=True, exist_ok=True)
@@ -101,6 +102,8 @@ def main() -> int:
     with ThreadPoolExecutor(int(os.environ["CMAKE_BUILD_PARALLEL_LEVEL"])) as pool:
         kinds = [[entry for entry in sources if has_torch(entry) == kind] for kind in (False, True)]
         precompiled = list(pool.map(lambda kind: precompile(kind, options), kinds))
+        if only := {file.resolve() for file in options.only}:
+            sources = [entry for entry in sources if Path(entry["file"]) in only]
         failures = list(pool.map(passes, sources)).count(False)
     print(f"clang-tidy: {failures} of {len(sources)} files have findings")
     return 1 if failures else 0

@@ -8,6 +8,7 @@
 
 #include <array>
 #include <cerrno>
+#include <climits>
 #include <cstring>
 
 #include "absl/cleanup/cleanup.h"
@@ -149,6 +150,12 @@ void LowerPriority(pid_t leader) {
       break;
     absl::SleepFor(absl::Milliseconds(25));
   }
+}
+
+std::string HostName() {
+  std::array<char, HOST_NAME_MAX + 1> name = {};
+  gethostname(name.data(), HOST_NAME_MAX);
+  return name[0] == '\0' ? "localhost" : name.data();
 }
 
 void RaiseDescriptorLimit() {

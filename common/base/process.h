@@ -77,6 +77,9 @@ struct Pipe {
   Descriptor write_end;
 };
 
+// Also the name of the worker that `vlactl up` starts.
+std::string HostName();
+
 // As far as this process may.
 void RaiseDescriptorLimit();
 

@@ -12,6 +12,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "common/base/text.h"
+#include "common/job/datasets.h"
 #include "common/job/scalar.h"
 #include "common/job/suites.h"
 #include "utf8_validity.h"
@@ -249,6 +250,7 @@ void CheckAcrossSections(const v1::Job& job, std::vector<Problem>& problems) {
 }  // namespace
 
 v1::Job WithDefaults(v1::Job job) {
+  CompleteDatasets(job);
   CompleteSuites(job);
   if (!job.resources().has_ranks() && job.resources().has_min_ranks())
     job.mutable_resources()->set_ranks(job.resources().min_ranks());
@@ -279,6 +281,7 @@ std::vector<Problem> CheckJob(const v1::Job& job) {
   if (!problems.empty()) return problems;
   CheckAcrossSections(resolved, problems);
   CheckResources(resolved.resources(), problems);
+  CheckDatasets(resolved, problems);
   CheckSuites(resolved, problems);
   return problems;
 }

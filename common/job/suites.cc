@@ -58,22 +58,6 @@ void CheckBest(const v1::Job& job, std::vector<Problem>& problems) {
   }
 }
 
-void CheckActionGroups(const v1::Job& job, std::vector<Problem>& problems) {
-  const std::string key = "data.datasets.0.action_groups";
-  std::set<std::string> names;
-  for (const auto& group : job.data().datasets(0).action_groups()) {
-    if (!names.insert(group.name()).second) {
-      problems.push_back(
-          {key, "has two groups named " + group.name() + "; rename one"});
-    }
-  }
-  if (!names.empty() && job.data().validation_fraction() == 0) {
-    problems.push_back({key,
-                        "are reported by validation alone; set "
-                        "data.validation_fraction, or remove them"});
-  }
-}
-
 }  // namespace
 
 void CompleteSuites(v1::Job& job) {
@@ -96,7 +80,6 @@ void CompleteSuites(v1::Job& job) {
 }
 
 void CheckSuites(const v1::Job& job, std::vector<Problem>& problems) {
-  CheckActionGroups(job, problems);
   const v1::EvaluationSettings& settings = job.evaluation();
   if (settings.suites().empty()) {
     if (settings.every_steps() > 0 || settings.has_every_epochs() ||

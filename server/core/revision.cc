@@ -20,7 +20,7 @@ namespace {
 constexpr std::array kChangeable = std::to_array<std::string_view>(
     {"name", "max_restarts", "stall_seconds", "checkpoint.", "evaluation.",
      "resources.", "data.allow_changes", "data.loader_threads",
-     "data.datasets.0.path", "train.steps", "train.epochs",
+     "data.augmentation.", "train.steps", "train.epochs",
      "train.micro_batch_size", "train.precision", "train.deterministic",
      "train.max_skipped_updates", "train.optimizer.", "train.schedule."});
 
@@ -48,8 +48,12 @@ absl::StatusOr<std::vector<std::string>> ListChanges(const v1::Job& before,
   for (const auto& [key, sides] : values) {
     if (sides[0] == sides[1]) continue;
     changes.push_back(absl::StrCat(key, ": ", sides[0], " becomes ", sides[1]));
-    const bool listed = std::ranges::any_of(
-        kChangeable, [name = std::string_view(key)](std::string_view start) {
+    const bool moves_data =
+        key.starts_with("data.datasets.") && key.ends_with(".path");
+    const bool listed =
+        moves_data ||
+        std::ranges::any_of(kChangeable, [name = std::string_view(key)](
+                                             std::string_view start) {
           return name.starts_with(start);
         });
     if (key == "output_dir" || (has_checkpoint && !listed))

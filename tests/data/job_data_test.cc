@@ -12,10 +12,10 @@ namespace {
 class JobDataTest : public ::testing::Test {
  protected:
   absl::StatusOr<std::unique_ptr<JobData>> TryOpen(
-      const std::string& settings) {
+      const std::string& settings, const std::string& dataset = "") {
     return JobData::Open(Parse<v1::Job>(absl::StrCat(
         "model { act { chunk_size: 4 } } data { datasets { path: '",
-        dir_.path().string(), "' }", settings, "}")));
+        dir_.path().string(), "' ", dataset, "}", settings, "}")));
   }
   std::unique_ptr<JobData> Open(const Recording& recording,
                                 const std::string& settings = "") {
@@ -24,7 +24,7 @@ class JobDataTest : public ::testing::Test {
   }
 
   static const v1::Feature::Vector& Actions(const JobData& data) {
-    return FindFeature(data.profile(), kAction)->vector();
+    return FindFeature(data.profile().datasets(0), kAction)->vector();
   }
 
   TempDir dir_;
@@ -34,12 +34,12 @@ TEST_F(JobDataTest, ChunksStayInTheirEpisodeAfterASplit) {
   const Recording recording = {.version = "v3.0", .lengths = {5, 9, 2, 7, 6}};
   const auto data =
       Open(recording, "validation_fraction: 0.4 image_size: [12, 16]");
-  const auto& held_out = data->profile().validation_episodes();
+  const auto& held_out = data->profile().datasets(0).validation_episodes();
   ASSERT_EQ(held_out.size(), 2);
 
   std::vector<int64_t> samples(data->profile().training_samples());
   std::iota(samples.begin(), samples.end(), 0);
-  const Batch batch = Must(data->NewReader()->Read(samples));
+  const TensorMap batch = Must(data->NewReader()->Read(samples)).tensors;
   int64_t sample = 0;
   for (int episode = 0; episode < 5; ++episode) {
     if (std::ranges::count(held_out, episode) > 0) continue;
@@ -63,7 +63,8 @@ TEST_F(JobDataTest, MeasuresTheTrainingRowsOnly) {
   const auto data =
       Open({.lengths = {5, 5}, .cameras = {}}, "validation_fraction: 0.01");
   const double trained =
-      1.0 - static_cast<double>(data->profile().validation_episodes(0));
+      1.0 -
+      static_cast<double>(data->profile().datasets(0).validation_episodes(0));
   const v1::Feature::Statistics& statistics = Actions(*data).statistics();
   EXPECT_THAT(statistics.mean(), ElementsAre(trained, 2, 7));
   EXPECT_THAT(statistics.std(), ElementsAre(0, std::sqrt(2), 0));
@@ -113,8 +114,9 @@ TEST_F(JobDataTest, FingerprintFollowsRowsAndPictures) {
 
 TEST_F(JobDataTest, SaysWhatTheFamilyMisses) {
   WriteRecording(dir_.path());
-  Replace(dir_ / "meta/info.json", "\"action\"", "\"actions.joints\"");
-  EXPECT_THAT(ErrorOf(TryOpen("")),
+  EXPECT_THAT(ErrorOf(TryOpen("",
+                              "columns { name: 'actions.joints' from: 'action' "
+                              "} exclude_features: 'action'")),
               AllOf(HasSubstr("needs a column named action"),
                     HasSubstr("actions.joints")));
 }

@@ -3,7 +3,8 @@ vla_library(vla_testing SOURCES ../support/testing.cc LINKS vla_base GTest::gmoc
 target_compile_definitions(vla_testing PRIVATE VLA_SOURCE_DIR="${VLA_ROOT}")
 
 vla_program(engine_tests TORCH
-  SOURCES ../support/engine.cc act_reference_test.cc checkpoint_test.cc collective_test.cc
-          family_test.cc gradient_reducer_test.cc normalizer_test.cc pacing_test.cc plan_test.cc
+  SOURCES ../support/engine.cc act_reference_test.cc augmentation_test.cc
+          checkpoint_test.cc collective_test.cc
+          embodiments_test.cc family_test.cc gradient_reducer_test.cc pacing_test.cc plan_test.cc
           power_cut_test.cc safetensors_test.cc trainer_test.cc
   LINKS vla_testing vla_train)

@@ -57,7 +57,7 @@ class ActReferenceTest : public ::testing::TestWithParam<Case> {
                      GetParam().settings, "} }"));
     data_ = Parse<v1::DataProfile>(Vector(kState, 6) + GetParam().features +
                                    Vector(kAction, 7));
-    model_ = Must(FamilyOf(job_).Build(job_, data_));
+    model_ = Must(FamilyOf(job_).Build(job_, OneRobot(3, data_), {}));
     learner_ = Must(Learner::Create(job_.train(), *model_, alone_));
     model_->Initialize(0);
     uint64_t seed = 0;
@@ -87,7 +87,8 @@ class ActReferenceTest : public ::testing::TestWithParam<Case> {
               : reference_.at(prefix + feature.name())
                     .view({3, -1, feature.vector().width()});
     }
-    Batch batch = model_->Prepare(samples, std::vector<uint64_t>(3));
+    Batch batch =
+        model_->Prepare({samples, {0, 0, 0}}, std::vector<uint64_t>(3));
     batch[act::kStyleNoise] = reference_.at(prefix + act::kStyleNoise);
     for (auto& [key, tensor] : batch) tensor = tensor.slice(0, begin, end);
     return {batch};

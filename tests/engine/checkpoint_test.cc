@@ -124,8 +124,9 @@ TEST_F(CheckpointTest, InferenceNeedsOnlyTheFolderAndNoOptimizer) {
   const auto model =
       Must(Must(Checkpoint::Open(dir_ / "copy", Checkpoint::Use::kInference))
                .LoadModel(TestDevice()));
-  const Batch batch = ToDevice(
-      model->Prepare({{kState, at::ones({2, 1, 3})}}, {}), TestDevice());
+  const Batch batch =
+      ToDevice(model->Prepare({{{kState, at::ones({2, 1, 3})}}, {0, 0}}, {}),
+               TestDevice());
   EXPECT_THAT(model->Predict(batch).sizes().vec(), ElementsAre(2, 4, 3));
   EXPECT_TRUE(model->Predict(batch).equal(model->Predict(batch)))
       << "dropout is on";

@@ -90,7 +90,7 @@ TEST_P(FamilyTest, ChangesEveryParameterAndNoBuffer) {
   const auto checkpoint = Must(
       Checkpoint::Open(run.checkpoints.at(0), Checkpoint::Use::kInference));
   const TensorMap trained = Must(checkpoint.LoadModel(at::kCPU))->Tensors();
-  const auto fresh = Must(FamilyOf(job).Build(job, data_.profile()));
+  const auto fresh = Must(FamilyOf(job).Build(job, data_.profile(), {}));
   fresh->Initialize(job.train().seed());
   for (const nn::Weight& weight : fresh->Weights()) {
     EXPECT_EQ(weight.tensor.equal(trained.at(weight.name)),
@@ -100,18 +100,18 @@ TEST_P(FamilyTest, ChangesEveryParameterAndNoBuffer) {
 }
 
 TEST_P(FamilyTest, PaddedValuesDoNotReachTheLoss) {
-  const auto model = Must(FamilyOf(Job()).Build(Job(), data_.profile()));
+  const auto model = Must(FamilyOf(Job()).Build(Job(), data_.profile(), {}));
   model->Allocate(TestDevice());
   model->Initialize(0);
-  const auto sums = [&](const Batch& samples) {
+  const auto sums = [&](const Samples& samples) {
     return at::stack(model->LossSums(ToDevice(
         model->Prepare(samples, std::vector<uint64_t>(3)), TestDevice())));
   };
-  Batch samples = data_.Read(std::vector<int64_t>{1, 3, 4});
+  Samples samples = data_.Read(std::vector<int64_t>{1, 3, 4});
   const at::Tensor clean = sums(samples);
-  const at::Tensor& padding = samples.at(PaddingKey(kAction));
+  const at::Tensor& padding = samples.tensors.at(PaddingKey(kAction));
   ASSERT_TRUE(padding.any().item<bool>());
-  samples.at(kAction).masked_fill_(padding.unsqueeze(2), NAN);
+  samples.tensors.at(kAction).masked_fill_(padding.unsqueeze(2), NAN);
   EXPECT_TRUE(sums(samples).equal(clean));
 }
 

@@ -19,7 +19,8 @@ std::vector<int64_t> Order(const Plan& plan, int steps) {
 }
 
 std::vector<double> Factors(const std::string& schedule) {
-  const Plan plan(TinyJob("train { schedule {" + schedule + "} }"), 12);
+  const Plan plan(TinyJob("train { schedule {" + schedule + "} }"),
+                  OneRobot(12));
   std::vector<double> factors(6);
   for (int step = 1; step <= 6; ++step)
     factors[step - 1] = plan.RateFactor(step);
@@ -27,7 +28,7 @@ std::vector<double> Factors(const std::string& schedule) {
 }
 
 std::vector<int> Saves(const std::string& changes, int samples) {
-  const Plan plan(TinyJob(changes), samples);
+  const Plan plan(TinyJob(changes), OneRobot(samples));
   std::vector<int> steps;
   for (int step = 1; step <= plan.total_steps(); ++step) {
     if (plan.SavesAfter(step)) steps.push_back(step);
@@ -36,7 +37,7 @@ std::vector<int> Saves(const std::string& changes, int samples) {
 }
 
 TEST(PlanTest, EachEpochHasEverySampleOnceInANewOrder) {
-  const std::vector<int64_t> order = Order(Plan(TinyJob(), 21), 7);
+  const std::vector<int64_t> order = Order(Plan(TinyJob(), OneRobot(21)), 7);
   const std::span first(order.begin(), 21);
   const std::span second(order.begin() + 21, 21);
   std::vector<int64_t> all(21);
@@ -46,15 +47,29 @@ TEST(PlanTest, EachEpochHasEverySampleOnceInANewOrder) {
   EXPECT_FALSE(std::ranges::equal(first, second));
 }
 
+TEST(PlanTest, MixesByShareAndUsesEachDataSetEvenly) {
+  const Plan plan(TinyJob(), Parse<v1::DataProfile>(R"(training_samples: 60
+      datasets { training_samples: 50 share: 0.249999 }
+      datasets { training_samples: 9 share: 0.75 }
+      datasets { training_samples: 1 share: 0.000001 })"));
+  // Ten epochs.
+  std::vector<int> uses(60);
+  for (const int64_t sample : Order(plan, 100)) ++uses.at(sample);
+  EXPECT_THAT(std::span(uses).first(50), ::testing::Each(3));
+  EXPECT_THAT(std::span(uses).subspan(50, 9),
+              ::testing::Each(::testing::AnyOf(48, 49)));
+  EXPECT_EQ(uses[59], 10);
+}
+
 TEST(PlanTest, SamplesAndNoiseIgnoreTheMicroBatchSize) {
-  const Plan by_four(TinyJob("train { micro_batch_size: 4 }"), 21);
-  const Plan by_two(TinyJob(), 21);
+  const Plan by_four(TinyJob("train { micro_batch_size: 4 }"), OneRobot(21));
+  const Plan by_two(TinyJob(), OneRobot(21));
   EXPECT_EQ(Order(by_four, 5), Order(by_two, 5));
   EXPECT_EQ(by_four.MicroBatch(3, 1).seeds, by_two.MicroBatch(3, 2).seeds);
 }
 
 TEST(PlanTest, DropoutSeedsDifferInTheirLowBits) {
-  const Plan plan(TinyJob(), 21);
+  const Plan plan(TinyJob(), OneRobot(21));
   std::set<uint32_t> seeds;
   for (int step = 1; step <= 100; ++step) {
     for (int number = 0; number < 3; ++number) {

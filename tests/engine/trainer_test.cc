@@ -156,7 +156,7 @@ TEST_F(TrainerTest, AllRanksSkipAnUpdateThatIsNotFinite) {
   const v1::Job job =
       TinyJob("train { steps: 3 } checkpoint { every_steps: 1 }");
   // With two ranks, only the second sees it.
-  data_.poisoned = {Plan(job, 20).MicroBatch(2, 1).samples[0]};
+  data_.poisoned = {Plan(job, data_.profile()).MicroBatch(2, 1).samples[0]};
   std::array<Recorder, 2> recorders;
   OnRanks(HasRoomFor(2) ? 2 : 1, [&](const Collective& ranks) {
     Must(vla::Train(

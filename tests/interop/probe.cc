@@ -19,10 +19,12 @@ absl::Status Probe(const std::vector<std::string>& arguments) {
   VLA_ASSIGN_OR_RETURN(const auto model, checkpoint.LoadModel(at::kCPU));
   VLA_ASSIGN_OR_RETURN(const auto data,
                        JobData::Open(checkpoint.manifest().job()));
-  VLA_ASSIGN_OR_RETURN(Batch batch, data->NewReader()->Read(samples));
-  batch["prediction"] = model->Predict(
-      model->Prepare(batch, std::vector<uint64_t>(samples.size())));
-  return WriteSafetensors(batch, arguments.at(1));
+  VLA_ASSIGN_OR_RETURN(Samples read, data->NewReader()->Read(samples));
+  TensorMap tensors = read.tensors;
+  read.tensors.erase(kAction);
+  tensors["prediction"] = model->Predict(
+      model->Prepare(read, std::vector<uint64_t>(samples.size())));
+  return WriteSafetensors(tensors, arguments.at(1));
 }
 
 }  // namespace

@@ -20,7 +20,7 @@ constexpr int kPictureSize = 32;
 class SyntheticReader final : public SampleReader {
  public:
   explicit SyntheticReader(const SyntheticData& data) : data_(data) {}
-  absl::StatusOr<Batch> Read(std::span<const int64_t> samples) override {
+  absl::StatusOr<Samples> Read(std::span<const int64_t> samples) override {
     return data_.Read(samples);
   }
 
@@ -83,6 +83,16 @@ v1::Job TinyJob(const std::string& changes) {
       checkpoint { every_steps: 2 })"));
 }
 
+v1::DataProfile OneRobot(int64_t samples, v1::DataProfile data) {
+  data.set_training_samples(samples);
+  v1::DatasetProfile& dataset = *data.add_datasets();
+  dataset.set_name("robot");
+  dataset.set_training_samples(samples);
+  dataset.set_share(1);
+  *dataset.mutable_features() = data.features();
+  return data;
+}
+
 SyntheticData::SyntheticData(const v1::Job& job, bool with_camera,
                              int64_t samples) {
   *description.add_features() = Vector(kState);
@@ -93,7 +103,7 @@ SyntheticData::SyntheticData(const v1::Job& job, bool with_camera,
     camera.mutable_camera()->set_width(kPictureSize);
   }
   *description.add_features() = Vector(kAction);
-  description.set_training_samples(samples);
+  description = OneRobot(samples, description);
   description.set_fingerprint("synthetic");
   needs_ = Must(FamilyOf(job).Needs(job, description));
 }
@@ -102,12 +112,12 @@ std::unique_ptr<SampleReader> SyntheticData::NewReader() const {
   return std::make_unique<SyntheticReader>(*this);
 }
 
-Batch SyntheticData::Read(std::span<const int64_t> samples) const {
+Samples SyntheticData::Read(std::span<const int64_t> samples) const {
   std::map<std::string, std::vector<at::Tensor>> parts;
   for (const int64_t sample : samples) {
     const at::Generator generator = at::detail::createCPUGenerator(sample);
     const at::Tensor state = at::randn({kWidth}, generator);
-    for (const Window& window : needs_) {
+    for (const Window& window : needs_.windows) {
       const int64_t length = std::ssize(window.offsets);
       at::Tensor values = state * at::arange(1, length + 1).unsqueeze(1).sin();
       if (FindFeature(description, window.feature)->has_camera()) {
@@ -121,9 +131,10 @@ Batch SyntheticData::Read(std::span<const int64_t> samples) const {
           at::arange(length) >= std::max<int64_t>(1, length - sample % 4));
     }
   }
-  Batch batch;
-  for (const auto& [key, tensors] : parts) batch[key] = at::stack(tensors);
-  return batch;
+  Samples read = {{}, std::vector<int64_t>(samples.size())};
+  for (const auto& [key, tensors] : parts)
+    read.tensors[key] = at::stack(tensors);
+  return read;
 }
 
 std::vector<double> Recorder::Losses() const {

@@ -29,6 +29,9 @@ const std::map<std::string, std::string>& TinyModels();
 // Six steps of a tiny ACT without dropout, with `changes` merged in.
 v1::Job TinyJob(const std::string& changes = "");
 
+// `data` with one data set, which has its features and that many samples.
+v1::DataProfile OneRobot(int64_t samples, v1::DataProfile data = {});
+
 // Random samples in which the action follows from the state. Sample i has i % 4
 // padded steps at the end of a window.
 class SyntheticData final : public SampleSource {
@@ -37,7 +40,7 @@ class SyntheticData final : public SampleSource {
 
   const v1::DataProfile& profile() const override { return description; }
   std::unique_ptr<SampleReader> NewReader() const override;
-  Batch Read(std::span<const int64_t> samples) const;
+  Samples Read(std::span<const int64_t> samples) const;
 
   v1::DataProfile description;
   // Their states are infinite.

@@ -2,8 +2,6 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include <array>
-#include <climits>
 #include <iostream>
 #include <optional>
 #include <span>
@@ -17,6 +15,7 @@
 #include "absl/log/globals.h"
 #include "absl/log/initialize.h"
 #include "common/base/file_lock.h"
+#include "common/base/process.h"
 #include "common/base/random.h"
 #include "common/base/text.h"
 #include "worker/agent/agent.h"
@@ -42,12 +41,6 @@ ABSL_FLAG(bool, run_commands, false,
 
 namespace vla {
 namespace {
-
-std::string HostName() {
-  std::array<char, HOST_NAME_MAX + 1> name = {};
-  gethostname(name.data(), HOST_NAME_MAX);
-  return name[0] == '\0' ? "localhost" : name.data();
-}
 
 absl::StatusOr<CoordinatorLink::Finder> ChooseCoordinator(const Home& home) {
   const std::string server = absl::GetFlag(FLAGS_server);

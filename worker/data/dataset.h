@@ -3,6 +3,7 @@
 #define VLA_WORKER_DATA_DATASET_H_
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -28,6 +29,25 @@ struct Column {
   std::vector<float> values;
 };
 
+// A text for every row.
+struct TextColumn {
+  std::vector<std::string> texts;
+  // Positions in `texts`.
+  std::vector<int32_t> rows;
+};
+
+// Another name for a feature, or for some of a vector's elements, as GR00T's
+// modality.json gives them: "state.left_arm", "video.ego_view".
+struct Alias {
+  std::string name;
+  std::string feature;
+  // Of a vector: the elements [begin, end).
+  int begin = 0;
+  int end = 0;
+  // False for elements that already are differences.
+  bool absolute = true;
+};
+
 // One thread's decoders.
 class FrameReader {
  public:
@@ -44,8 +64,11 @@ class Dataset {
  public:
   virtual ~Dataset() = default;
 
-  // The rate, the cameras with their sizes, and the names of the vectors.
-  virtual const v1::DataProfile& contents() const = 0;
+  // The rate and the features, with the widths and sizes that the files have.
+  // Instructions are the text kTask.
+  virtual const v1::DatasetProfile& contents() const = 0;
+  // Each refers to something in contents().
+  virtual const std::vector<Alias>& aliases() const = 0;
   // None is empty.
   virtual const std::vector<Episode>& episodes() const = 0;
   // Oddities whose reading was certain.
@@ -56,14 +79,24 @@ class Dataset {
   // Refuses values that are missing or not finite.
   virtual absl::StatusOr<std::map<std::string, Column>> ReadColumns(
       const std::vector<std::string>& names) const = 0;
+  virtual absl::StatusOr<TextColumn> ReadTexts(
+      const std::string& name) const = 0;
   // The data set outlives the reader.
   virtual std::unique_ptr<FrameReader> NewFrameReader() const = 0;
+};
+
+// What is not wanted is left out, and so may be damaged or missing.
+struct Wanted {
+  std::function<bool(int64_t index)> episode = [](int64_t) { return true; };
+  std::function<bool(const std::string& name)> camera = [](const std::string&) {
+    return true;
+  };
 };
 
 // Opens a LeRobot data set of version 2.0, 2.1 or 3.0 in place, and checks that
 // every row has its frames.
 absl::StatusOr<std::unique_ptr<Dataset>> OpenLeRobotDataset(
-    const fs::path& root);
+    const fs::path& root, const Wanted& wanted = {});
 
 }  // namespace vla
 

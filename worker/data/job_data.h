@@ -4,50 +4,72 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "worker/data/conversation_file.h"
 #include "worker/data/dataset.h"
-#include "worker/train/sample_source.h"
+#include "worker/models/needs.h"
+#include "worker/models/sample_source.h"
 
 namespace vla {
 
-// A job's data set as its model family wants it: split by episode, measured,
+// A job's data sets as its model family wants them: split by episode, measured,
 // and cut into samples, one for each row.
 class JobData final : public SampleSource {
  public:
+  // REQUIRES: the data sets' paths are local.
   static absl::StatusOr<std::unique_ptr<JobData>> Open(const v1::Job& job);
 
   const v1::DataProfile& profile() const override { return profile_; }
   std::unique_ptr<SampleReader> NewReader() const override;
   const std::vector<std::string>& warnings() const { return warnings_; }
 
-  // Some of the episodes, with their rows numbered through as samples.
+  // Some episodes, with their rows numbered through as samples.
   struct Part {
-    void Add(size_t episode, int64_t length);
+    struct Run {
+      int dataset;
+      // A position in episodes(dataset).
+      size_t episode;
+      int64_t first_sample;
+    };
+    void Add(int dataset, size_t episode, int64_t length);
+    const Run& RunOf(int64_t sample) const;
 
-    // Positions in the data set's episodes, and the first sample of each.
-    std::vector<size_t> episodes;
-    std::vector<int64_t> first_samples;
+    std::vector<Run> runs;
     int64_t samples = 0;
   };
+  const Part& training() const { return training_; }
   // Those of the episodes with these indices that the data set still has.
-  Part Select(std::span<const int64_t> indices) const;
+  Part Select(int dataset, std::span<const int64_t> indices) const;
   // `part` outlives the reader.
   std::unique_ptr<SampleReader> NewReader(const Part& part) const;
-  const std::vector<Episode>& episodes() const { return dataset_->episodes(); }
+  const std::vector<Episode>& episodes(int dataset) const;
 
  private:
   class Reader;
 
-  void Split(double validation_fraction);
-  void Describe(const v1::Normalization& chosen);
+  // It has either a data set or conversations.
+  struct Source {
+    std::unique_ptr<Dataset> dataset;
+    std::optional<ConversationFile> conversations;
+    std::map<std::string, Column> columns;
+    TextColumn tasks;
+  };
+
+  absl::Status AddSource(const v1::DatasetSettings& settings);
+  absl::Status ReadRows(int dataset);
+  // Returns the episodes that are for training.
+  std::vector<Episode> Split(int dataset, double validation_fraction);
+  void Measure(int dataset, std::span<const Episode> training);
+  void Share(const v1::DataSettings& settings);
+  void Warn(int dataset, const std::string& text);
   std::string Fingerprint() const;
 
-  std::unique_ptr<Dataset> dataset_;
+  std::vector<Source> sources_;
   DataNeeds needs_;
-  std::map<std::string, Column> columns_;
   // Height and width; empty to keep the stored ones.
   std::vector<int> image_size_;
 

@@ -79,6 +79,11 @@ class LeRobotDataset final : public Dataset {
       v1::Feature& feature = *contents_.add_features();
       feature.set_name(name);
       if (kind == Kind::kVector) {
+        VLA_ASSIGN_OR_RETURN(const ParquetFile file,
+                             ParquetFile::Open(index_.data_files[0].path));
+        VLA_ASSIGN_OR_RETURN(const auto numbers, file.ReadNumbers(name));
+        feature.mutable_vector()->set_width(numbers.width);
+        if (std::ssize(element_names) != numbers.width) continue;
         feature.mutable_vector()->mutable_names()->Add(element_names.begin(),
                                                        element_names.end());
         continue;
@@ -104,7 +109,11 @@ class LeRobotDataset final : public Dataset {
     return absl::OkStatus();
   }
 
-  const v1::DataProfile& contents() const override { return contents_; }
+  const v1::DatasetProfile& contents() const override { return contents_; }
+  const std::vector<Alias>& aliases() const override { return aliases_; }
+  absl::StatusOr<TextColumn> ReadTexts(const std::string& name) const override {
+    return absl::NotFoundError("there is no text named " + name);
+  }
   const std::vector<Episode>& episodes() const override {
     return index_.episodes;
   }
@@ -171,7 +180,8 @@ class LeRobotDataset final : public Dataset {
   }
 
   LeRobotIndex index_;
-  v1::DataProfile contents_;
+  v1::DatasetProfile contents_;
+  std::vector<Alias> aliases_;
   absl::crc32c_t camera_sum_{0};
   mutable PictureCache pictures_{kPictureCacheBytes};
 };
@@ -179,8 +189,14 @@ class LeRobotDataset final : public Dataset {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Dataset>> OpenLeRobotDataset(
-    const fs::path& root) {
-  VLA_ASSIGN_OR_RETURN(const LeRobotLayout layout, ReadLeRobotLayout(root));
+    const fs::path& root, const Wanted& wanted) {
+  VLA_ASSIGN_OR_RETURN(LeRobotLayout layout, ReadLeRobotLayout(root));
+  std::erase_if(layout.episodes, [&](const LeRobotLayout::Episode& episode) {
+    return !wanted.episode(episode.index);
+  });
+  std::erase_if(layout.features, [&](const LeRobotLayout::Feature& feature) {
+    return feature.kind != Kind::kVector && !wanted.camera(feature.name);
+  });
   VLA_ASSIGN_OR_RETURN(LeRobotIndex index, IndexLeRobotFiles(layout));
   if (index.episodes.empty()) {
     return absl::FailedPreconditionError(root.string() +

@@ -128,9 +128,8 @@ Json Declaration(const v1::Feature& feature, int fps) {
 
 }  // namespace
 
-absl::StatusOr<LeRobotWriter> LeRobotWriter::Create(fs::path root,
-                                                    std::string robot,
-                                                    v1::DataProfile contents) {
+absl::StatusOr<LeRobotWriter> LeRobotWriter::Create(
+    fs::path root, std::string robot, v1::DatasetProfile contents) {
   LeRobotWriter writer;
   for (const v1::Feature& feature : contents.features()) {
     writer.columns_[feature.name()].width =

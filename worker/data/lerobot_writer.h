@@ -24,7 +24,7 @@ class LeRobotWriter {
   // `contents` has a whole number as its rate, and the features with their
   // sizes and the names of their elements. `root` is an empty folder.
   static absl::StatusOr<LeRobotWriter> Create(fs::path root, std::string robot,
-                                              v1::DataProfile contents);
+                                              v1::DatasetProfile contents);
 
   void BeginEpisode(const std::string& task);
   absl::Status Add(const Frame& frame);
@@ -41,7 +41,7 @@ class LeRobotWriter {
 
   fs::path root_;
   std::string robot_;
-  v1::DataProfile contents_;
+  v1::DatasetProfile contents_;
   std::map<std::string, VideoWriter> videos_;
   // For a camera, some pixels of each picture.
   std::map<std::string, Column> columns_;

@@ -16,4 +16,10 @@ void ResizeInto(const ImageView& image, const at::Tensor& target) {
   target.copy_(resized[0].permute({1, 2, 0}));
 }
 
+ImageView ViewOf(const at::Tensor& picture) {
+  const auto width = static_cast<int>(picture.size(1));
+  return {picture.const_data_ptr<uint8_t>(), static_cast<int>(picture.size(0)),
+          width, 3 * width};
+}
+
 }  // namespace vla

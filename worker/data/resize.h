@@ -12,6 +12,9 @@ namespace vla {
 // LeRobot resizes for, sees what training saw.
 void ResizeInto(const ImageView& image, const at::Tensor& target);
 
+// `picture` is uint8 [height, width, 3], and contiguous.
+ImageView ViewOf(const at::Tensor& picture);
+
 }  // namespace vla
 
 #endif  // VLA_WORKER_DATA_RESIZE_H_

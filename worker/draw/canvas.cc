@@ -61,6 +61,28 @@ void Canvas::DrawText(const std::string& text, Point anchor, Color color,
   cairo_show_text(context, text.c_str());
 }
 
+void Canvas::DrawPicture(std::span<const uint8_t> rgb, int width,
+                         Point top_left, Point size) {
+  std::vector<uint32_t> pixels(rgb.size() / 3);
+  for (size_t i = 0; i < pixels.size(); ++i)
+    pixels[i] = rgb[3 * i] << 16 | rgb[3 * i + 1] << 8 | rgb[3 * i + 2];
+  const int height = static_cast<int>(pixels.size()) / width;
+  cairo_surface_t* picture = cairo_image_surface_create_for_data(
+      reinterpret_cast<unsigned char*>(pixels.data()), CAIRO_FORMAT_RGB24,
+      width, height, 4 * width);
+  cairo_t* context = context_.get();
+  cairo_save(context);
+  cairo_translate(context, top_left.x, top_left.y);
+  cairo_scale(context, size.x / width, size.y / height);
+  cairo_set_source_surface(context, picture, 0, 0);
+  // An enlarged picture shows its pixels.
+  if (size.x >= width)
+    cairo_pattern_set_filter(cairo_get_source(context), CAIRO_FILTER_NEAREST);
+  cairo_paint(context);
+  cairo_restore(context);
+  cairo_surface_destroy(picture);
+}
+
 std::vector<uint8_t> Canvas::Rgb() const {
   cairo_surface_t* surface = cairo_get_target(context_.get());
   cairo_surface_flush(surface);

@@ -38,6 +38,10 @@ class Canvas {
   void DrawText(const std::string& text, Point anchor, Color color,
                 double align = 0);
 
+  // Scales `rgb`, which is row by row with no gaps, into the rectangle.
+  void DrawPicture(std::span<const uint8_t> rgb, int width, Point top_left,
+                   Point size);
+
   // Row by row, with no gaps.
   std::vector<uint8_t> Rgb() const;
   absl::Status WritePng(const fs::path& path) const;

@@ -37,9 +37,10 @@ Command CommandFor(const EvaluationTask& task, const WebSocketServer& server) {
                       {"VLA_POLICY_HOST", kHost},
                       {"VLA_POLICY_PORT", port},
                       {"VLA_EVAL_DIR", task.folder},
-                      {"VLA_CHECKPOINT", task.checkpoint},
+                      {"VLA_CHECKPOINT", task.checkpoint.folder()},
                       {"VLA_JOB_ID", task.job_id},
-                      {"VLA_STEP", absl::StrCat(task.policy.manifest().step())},
+                      {"VLA_STEP",
+                       absl::StrCat(task.checkpoint.manifest().step())},
                       {"PYTHONUNBUFFERED", "1"}},
       .working_dir = settings.working_dir()};
   if (!task.gpu_uuid.empty()) {
@@ -207,7 +208,8 @@ absl::StatusOr<v1::EvaluationResult> RunCommand(const EvaluationTask& task) {
   v1::ServeOrders orders;
   orders.set_host(kHost);
   *orders.mutable_map() = settings.map();
-  VLA_ASSIGN_OR_RETURN(const auto server, ServePolicy(task.policy, orders));
+  VLA_ASSIGN_OR_RETURN(const TrainedPolicy policy, LoadPolicy(task));
+  VLA_ASSIGN_OR_RETURN(const auto server, ServePolicy(policy, orders));
   VLA_RETURN_IF_ERROR(
       RunToEnd(CommandFor(task, *server), settings.timeout_seconds()));
 

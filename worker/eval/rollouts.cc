@@ -1,6 +1,5 @@
 // Closed-loop rollouts in the built-in simulator.
 #include <algorithm>
-
 #include <vector>
 
 #include "absl/strings/str_format.h"
@@ -25,10 +24,13 @@ struct Rollout {
   std::vector<Tabletop> film = {};
   int steps = 0;
   double reward = 0;
+  // Predictions that gave no actions. The robot then stands still.
+  int invalid_chunks = 0;
 };
 
 absl::Status CheckFit(const TrainedPolicy& policy) {
-  for (const v1::Feature& feature : policy.manifest().data().features()) {
+  for (const v1::Feature& feature : policy.robot().features()) {
+    if (feature.has_text()) continue;
     const v1::Feature* offered =
         FindFeature(TabletopFeatures(), feature.name());
     if (offered == nullptr || offered->kind_case() != feature.kind_case() ||
@@ -44,13 +46,13 @@ absl::Status CheckFit(const TrainedPolicy& policy) {
 
 Observation Sense(const Tabletop& scene) {
   const LeRobotWriter::Frame frame = Observe(scene);
-  Observation observation;
+  Observation observation = {{}, scene.Instruction()};
   for (const auto& [name, vector] : frame.vectors)
-    observation[name] = at::tensor(vector);
+    observation.tensors[name] = at::tensor(vector);
   for (const auto& [name, rgb] : frame.pictures) {
     const v1::Feature::Camera& camera =
         FindFeature(TabletopFeatures(), name)->camera();
-    observation[name] =
+    observation.tensors[name] =
         at::tensor(rgb).view({camera.height(), camera.width(), 3});
   }
   return observation;
@@ -76,6 +78,7 @@ void Play(const TrainedPolicy& policy, int max_steps,
     const at::Tensor chunks = policy.Predict(observations, seeds);
     for (int64_t i = 0; i < std::ssize(playing); ++i) {
       Rollout& rollout = *playing[i];
+      rollout.invalid_chunks += chunks[i].isnan().any().item<int>();
       const at::Tensor actions = rollout.stream.Next(chunks[i]);
       for (int64_t step = 0; step < actions.size(0) && !over(&rollout);
            ++step, ++rollout.steps) {
@@ -114,7 +117,8 @@ absl::Status WriteVideo(std::vector<Tabletop> film, const fs::path& path) {
 }  // namespace
 
 absl::StatusOr<v1::EvaluationResult> RunRollouts(const EvaluationTask& task) {
-  VLA_RETURN_IF_ERROR(CheckFit(task.policy));
+  VLA_ASSIGN_OR_RETURN(const TrainedPolicy policy, LoadPolicy(task));
+  VLA_RETURN_IF_ERROR(CheckFit(policy));
   const v1::TabletopSuite& settings = task.suite.tabletop();
   v1::EvaluationResult result;
   auto& values = *result.mutable_values();
@@ -127,15 +131,17 @@ absl::StatusOr<v1::EvaluationResult> RunRollouts(const EvaluationTask& task) {
           DeriveSeed("rollout", {static_cast<uint64_t>(settings.seed()),
                                  static_cast<uint64_t>(episode)});
       rollouts.push_back({seed, Tabletop(settings.blocks(), seed),
-                          ActionStream(task.policy.model().execution())});
+                          ActionStream(policy.model().execution())});
       if (episode < settings.videos())
         rollouts.back().film = {rollouts.back().scene};
     }
-    Play(task.policy, settings.max_steps(), rollouts);
+    Play(policy, settings.max_steps(), rollouts);
     for (const Rollout& rollout : rollouts) {
       const bool succeeded = rollout.scene.succeeded();
       values["success_rate"] += succeeded ? 1 : 0;
       values["reward"] += rollout.reward;
+      if (rollout.invalid_chunks > 0)
+        values["invalid_chunks"] += rollout.invalid_chunks;
       values["episode_length"] += rollout.steps;
       if (rollout.film.empty()) continue;
       result.add_media(absl::StrFormat("episode-%03d-%s.mp4",

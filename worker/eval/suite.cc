@@ -21,6 +21,11 @@ absl::StatusOr<v1::EvaluationResult> RunSuite(const EvaluationTask& task) {
       "everywhere");
 }
 
+absl::StatusOr<TrainedPolicy> LoadPolicy(const EvaluationTask& task) {
+  return TrainedPolicy::Load(task.checkpoint, task.device,
+                             task.suite.dataset());
+}
+
 void AddSuccessInterval(v1::EvaluationResult& result) {
   auto& values = *result.mutable_values();
   // An interval that the suite gave stays.

@@ -12,11 +12,13 @@
 namespace vla {
 
 struct EvaluationTask {
-  const TrainedPolicy& policy;
+  const Checkpoint& checkpoint;
+  at::Device device;
+  // As it is now, which after `resume --set` is not as the checkpoint has it.
+  const v1::Job& job;
   // Resolved.
   const v1::Suite& suite;
   std::string job_id;
-  fs::path checkpoint;
   // For media. It exists, and is empty.
   fs::path folder;
   // Of the slot's GPU, if it has one.
@@ -35,6 +37,9 @@ absl::StatusOr<v1::EvaluationResult> RunSuite(const EvaluationTask& task);
 absl::StatusOr<v1::EvaluationResult> RunValidation(const EvaluationTask& task);
 absl::StatusOr<v1::EvaluationResult> RunRollouts(const EvaluationTask& task);
 absl::StatusOr<v1::EvaluationResult> RunCommand(const EvaluationTask& task);
+
+// For the robot of the suite's data set.
+absl::StatusOr<TrainedPolicy> LoadPolicy(const EvaluationTask& task);
 
 // If there are `success_rate` and `episodes`, adds the rate's 95% Wilson
 // interval as `success_rate_low` and `success_rate_high`.

@@ -2,6 +2,7 @@
 #include <ATen/Parallel.h>
 
 #include <algorithm>
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -12,32 +13,48 @@
 #include "worker/data/job_data.h"
 #include "worker/draw/chart.h"
 #include "worker/eval/suite.h"
+#include "worker/train/losses.h"
 
 namespace vla {
 namespace {
 
-constexpr char kPlotFile[] = "actions.png";
 constexpr int kPlottedChunks = 64;
 constexpr int kPlottedDimensions = 64;
-// Leaves room among kMaxValues for the baselines and the groups.
-constexpr int kReportedDimensions = 400;
 
 // Of some samples, on the CPU.
 struct Chunks {
   // [n, horizon, width], in the robot's units.
   at::Tensor recorded;
   at::Tensor predicted;
+  // [n, 1, width]: what a model that always gives the mean would predict.
+  at::Tensor mean;
   // [n, horizon].
   at::Tensor padding;
 };
 
+// Of one data set. Results come in three grades of detail, since a large
+// mixture has more than can be reported.
+struct Findings {
+  int64_t samples = 0;
+  // [terms, data sets].
+  at::Tensor loss_sums = at::zeros({}, at::kDouble);
+  at::Tensor loss_counts = loss_sums;
+  std::map<std::string, double> overall = {};
+  std::map<std::string, double> by_group = {};
+  std::map<std::string, double> by_dimension = {};
+};
+
+// On the held-out episodes of one data set.
 class Validation {
  public:
-  Validation(const EvaluationTask& task, const JobData& data,
-             const JobData::Part& part)
+  Validation(const EvaluationTask& task, const Model& model,
+             const JobData& data, const JobData::Part& part)
       : task_(task),
-        model_(task.policy.model()),
-        action_(task.policy.action()),
+        model_(model),
+        dataset_(model.data().datasets(part.runs[0].dataset)),
+        action_(dataset_.conversations()
+                    ? v1::Feature::Vector::default_instance()
+                    : FindFeature(dataset_, kAction)->vector()),
         data_(data),
         part_(part) {
     // A reader takes its thread for a loader's, and leaves it one of its own.
@@ -46,52 +63,90 @@ class Validation {
     at::set_num_threads(threads);
   }
 
-  absl::StatusOr<v1::EvaluationResult> Run() && {
+  absl::StatusOr<Findings> Measure() {
     const int64_t count =
         std::min<int64_t>(task_.suite.validation().samples(), part_.samples);
-    std::vector<int64_t> samples(count);
+    std::vector<int64_t> numbers(count);
     for (int64_t i = 0; i < count; ++i)
-      samples[i] = (2 * i + 1) * part_.samples / (2 * count);
+      numbers[i] = (2 * i + 1) * part_.samples / (2 * count);
+    Findings findings = {count};
     VLA_RETURN_IF_ERROR(
-        ForEachBatch(samples, [&](const Batch& prepared, const Batch& on_device,
-                                  const Chunks& chunks) {
-          loss_sums_ =
-              loss_sums_ +
-              at::stack(model_.LossSums(on_device)).to(at::kCPU, at::kDouble);
-          loss_counts_ = loss_counts_ + at::tensor(model_.LossCounts(prepared));
-          AddErrors(chunks);
+        ForEachBatch(numbers, [&](const Samples& samples, Seeds seeds) {
+          const Batch batch = model_.Prepare(samples, seeds);
+          const Batch on_device = ToDevice(batch, task_.device);
+          findings.loss_sums =
+              findings.loss_sums +
+              SumByDataset(model_, on_device, model_.LossSums(on_device)).cpu();
+          findings.loss_counts =
+              findings.loss_counts +
+              SumByDataset(model_, batch, model_.LossCounts(batch));
+          if (!dataset_.conversations()) AddErrors(Predict(samples, seeds));
         }));
-    ReportLosses();
-    ReportErrors();
-    VLA_RETURN_IF_ERROR(Plot());
-    return std::move(result_);
+    if (!dataset_.conversations()) ReportErrors(findings);
+    return findings;
+  }
+
+  // The first held-out episode, with whole chunks laid end to end.
+  // REQUIRES: Measure() came first, and the data set is a robot's.
+  absl::Status Plot(const fs::path& file) {
+    const JobData::Part::Run& run = part_.runs[0];
+    const Episode& episode = data_.episodes(run.dataset)[run.episode];
+    std::vector<int64_t> starts;
+    for (int64_t row = 0;
+         row < episode.length && starts.size() < kPlottedChunks;
+         row += horizon_)
+      starts.push_back(row);
+    Chart chart = {
+        absl::StrFormat(
+            "Step %d: the actions of held-out episode %d of %s by frame, "
+            "predicted every %s",
+            task_.checkpoint.manifest().step(), episode.index, dataset_.name(),
+            Counted(horizon_, "frame")),
+        {{"recorded", {0.2, 0.2, 0.25}}, {"predicted", {0.92, 0.42, 0.05}}}};
+    for (int i = 0; i < std::min(action_.width(), kPlottedDimensions); ++i)
+      chart.panels.push_back({NameOf(i), {{0}}});
+    VLA_RETURN_IF_ERROR(
+        ForEachBatch(starts, [&](const Samples& samples, Seeds seeds) {
+          const Chunks chunks = Predict(samples, seeds);
+          for (int64_t i = 0; i < chunks.padding.size(0); ++i)
+            AddToChart(chunks, i, chart);
+        }));
+    return WriteChart(chart, file);
   }
 
  private:
-  using Visit = absl::FunctionRef<void(const Batch& prepared,
-                                       const Batch& on_device, const Chunks&)>;
+  using Seeds = std::span<const uint64_t>;
 
-  absl::Status ForEachBatch(std::span<const int64_t> samples, Visit visit) {
-    const size_t batch_size =
-        task_.policy.manifest().job().train().micro_batch_size();
-    while (!samples.empty()) {
-      const auto some = samples.first(std::min(batch_size, samples.size()));
-      samples = samples.subspan(some.size());
+  absl::Status ForEachBatch(
+      std::span<const int64_t> numbers,
+      absl::FunctionRef<void(const Samples&, Seeds)> visit) {
+    const size_t batch_size = task_.job.train().micro_batch_size();
+    while (!numbers.empty()) {
+      const auto some = numbers.first(std::min(batch_size, numbers.size()));
+      numbers = numbers.subspan(some.size());
       // Not by the job's seed, so that runs can be compared on the same noise.
       std::vector<uint64_t> seeds;
       for (const int64_t sample : some)
         seeds.push_back(
             DeriveSeed("validation noise", {static_cast<uint64_t>(sample)}));
-      VLA_ASSIGN_OR_RETURN(const Batch read, reader_->Read(some));
-      const Batch prepared = model_.Prepare(read, seeds);
-      const Batch on_device = ToDevice(prepared, task_.policy.device());
-      visit(prepared, on_device,
-            {read.at(kAction).to(at::kDouble),
-             model_.Predict(on_device).to(at::kDouble),
-             read.at(PaddingKey(kAction))});
-      horizon_ = read.at(kAction).size(1);
+      VLA_ASSIGN_OR_RETURN(const Samples samples, reader_->Read(some));
+      visit(samples, seeds);
     }
     return absl::OkStatus();
+  }
+
+  Chunks Predict(Samples samples, Seeds seeds) {
+    const at::Tensor recorded = samples.tensors.extract(kAction).mapped();
+    const at::Tensor padding =
+        samples.tensors.extract(PaddingKey(kAction)).mapped();
+    const Batch batch =
+        ToDevice(model_.Prepare(std::move(samples), seeds), task_.device);
+    const auto own = [&](const at::Tensor& actions) {
+      return actions.index_select(2, SlotsOf(action_)).to(at::kDouble);
+    };
+    horizon_ = recorded.size(1);
+    return {own(recorded), own(model_.Predict(batch)),
+            own(model_.PredictMean(batch)), padding};
   }
 
   void AddErrors(const Chunks& chunks) {
@@ -101,29 +156,18 @@ class Validation {
           .masked_fill(chunks.padding.unsqueeze(2), 0)
           .sum(at::IntArrayRef{0, 1});
     };
-    const auto& mean = action_.statistics().mean();
-    errors_ = errors_ + error_of(chunks.predicted);
-    baseline_errors_ =
-        baseline_errors_ +
-        error_of(at::tensor(std::vector(mean.begin(), mean.end())));
+    const at::Tensor invalid = chunks.predicted.isnan().flatten(1).all(1);
+    invalid_chunks_ += invalid.sum().item<double>();
+    errors_ = errors_ + error_of(at::where(invalid.view({-1, 1, 1}),
+                                           chunks.mean, chunks.predicted));
+    baseline_errors_ = baseline_errors_ + error_of(chunks.mean);
     real_steps_ += (~chunks.padding).sum().item<double>();
   }
 
-  void ReportLosses() {
-    auto& values = *result_.mutable_values();
-    const at::Tensor means = loss_sums_ / loss_counts_.clamp_min(1);
-    int64_t i = 0;
-    for (const LossTerm& term : model_.LossTerms()) {
-      const auto mean = means[i++].item<double>();
-      values[term.name] = mean;
-      values["loss"] += term.weight * mean;
-    }
-  }
-
-  void ReportErrors() {
+  void ReportErrors(Findings& findings) const {
     const auto report = [&](const std::string& suffix,
-                            const at::Tensor& dimensions) {
-      auto& values = *result_.mutable_values();
+                            const at::Tensor& dimensions,
+                            std::map<std::string, double>& values) {
       values["action_l1" + suffix] =
           errors_.index_select(0, dimensions).mean().item<double>() /
           real_steps_;
@@ -131,45 +175,23 @@ class Validation {
           baseline_errors_.index_select(0, dimensions).mean().item<double>() /
           real_steps_;
     };
-    report("", at::arange(action_.width()));
-    for (int i = 0; i < std::min(action_.width(), kReportedDimensions); ++i)
-      report("/dim/" + NameOf(i), at::tensor(i));
-    for (const auto& group :
-         task_.policy.manifest().job().data().datasets(0).action_groups()) {
+    report("", at::arange(action_.width()), findings.overall);
+    if (invalid_chunks_ > 0)
+      findings.overall["invalid_chunk_rate"] =
+          invalid_chunks_ / static_cast<double>(findings.samples);
+    for (int i = 0; i < action_.width(); ++i)
+      report("/dim/" + NameOf(i), at::tensor(i), findings.by_dimension);
+    for (const v1::DimensionGroup& group : action_.groups()) {
       report("/group/" + group.name(),
              at::tensor(std::vector(group.dimensions().begin(),
-                                    group.dimensions().end())));
+                                    group.dimensions().end())),
+             findings.by_group);
     }
   }
 
   std::string NameOf(int dimension) const {
     return action_.names().empty() ? absl::StrCat(dimension)
                                    : action_.names(dimension);
-  }
-
-  // The first held-out episode, with whole chunks laid end to end.
-  absl::Status Plot() {
-    const Episode& episode = data_.episodes()[part_.episodes[0]];
-    std::vector<int64_t> starts;
-    for (int64_t row = 0;
-         row < episode.length && starts.size() < kPlottedChunks;
-         row += horizon_)
-      starts.push_back(row);
-    Chart chart = {
-        absl::StrFormat("Step %d: the actions of held-out episode %d by frame, "
-                        "predicted every %s",
-                        task_.policy.manifest().step(), episode.index,
-                        Counted(horizon_, "frame")),
-        {{"recorded", {0.2, 0.2, 0.25}}, {"predicted", {0.92, 0.42, 0.05}}}};
-    for (int i = 0; i < std::min(action_.width(), kPlottedDimensions); ++i)
-      chart.panels.push_back({NameOf(i), {{0}}});
-    VLA_RETURN_IF_ERROR(ForEachBatch(
-        starts, [&](const Batch&, const Batch&, const Chunks& chunks) {
-          for (int64_t i = 0; i < chunks.padding.size(0); ++i)
-            AddToChart(chunks, i, chart);
-        }));
-    result_.add_media(kPlotFile);
-    return WriteChart(chart, task_.folder / kPlotFile);
   }
 
   static void AddToChart(const Chunks& chunks, int64_t sample, Chart& chart) {
@@ -189,46 +211,121 @@ class Validation {
 
   const EvaluationTask& task_;
   const Model& model_;
+  const v1::DatasetProfile& dataset_;
   const v1::Feature::Vector& action_;
   const JobData& data_;
   const JobData::Part& part_;
   std::unique_ptr<SampleReader> reader_;
 
-  // By loss term.
-  at::Tensor loss_sums_ = at::zeros({}, at::kDouble);
-  at::Tensor loss_counts_ = loss_sums_;
   // By dimension, summed over `real_steps_`.
-  at::Tensor errors_ = loss_sums_;
-  at::Tensor baseline_errors_ = loss_sums_;
+  at::Tensor errors_ = at::zeros({}, at::kDouble);
+  at::Tensor baseline_errors_ = errors_;
   double real_steps_ = 0;
+  double invalid_chunks_ = 0;
   int64_t horizon_ = 0;
-  v1::EvaluationResult result_;
 };
+
+absl::StatusOr<std::unique_ptr<JobData>> OpenUnchangedData(
+    const EvaluationTask& task) {
+  VLA_ASSIGN_OR_RETURN(std::unique_ptr<JobData> data, JobData::Open(task.job));
+  if (data->profile().fingerprint() ==
+      task.checkpoint.manifest().data().fingerprint())
+    return data;
+  if (!task.job.data().allow_changes()) {
+    return absl::FailedPreconditionError(
+        "the data set has changed since the checkpoint, so a result would "
+        "not compare with earlier ones. Restore it, or train with "
+        "data.allow_changes.");
+  }
+  task.warn(
+      "the data set has changed since the checkpoint, so results may not "
+      "compare with earlier ones");
+  return data;
+}
+
+// `findings` are by data set.
+void Report(const EvaluationTask& task, const Model& model,
+            const std::map<int, Findings>& findings,
+            v1::EvaluationResult& result) {
+  const auto& datasets = model.data().datasets();
+  Findings all;
+  double robots_share = 0;
+  for (const auto& [dataset, found] : findings) {
+    // Each counts as in training, however many of its samples were looked at.
+    const double share = datasets[dataset].share();
+    const double scale = share / static_cast<double>(found.samples);
+    all.loss_sums = all.loss_sums + found.loss_sums * scale;
+    all.loss_counts = all.loss_counts + found.loss_counts * scale;
+    for (const auto& [name, value] : found.overall) {
+      all.overall[name] += share * value;
+    }
+    if (!found.overall.empty()) robots_share += share;
+  }
+  for (auto& [name, value] : all.overall) value /= robots_share;
+  all.overall.merge(NameLosses(model, all.loss_sums, all.loss_counts));
+
+  auto& values = *result.mutable_values();
+  int64_t left_out = 0;
+  const auto add = [&](const std::string& name, double value) {
+    if (std::ssize(values) < kMaxValues) {
+      values[name] = value;
+    } else {
+      ++left_out;
+    }
+  };
+  for (const auto& [name, value] : all.overall) add(name, value);
+  for (const auto grade :
+       {&Findings::overall, &Findings::by_group, &Findings::by_dimension}) {
+    for (const auto& [dataset, found] : findings) {
+      const std::string suffix =
+          datasets.size() > 1 ? DatasetSuffix(datasets[dataset]) : "";
+      for (const auto& [name, value] : found.*grade) {
+        const size_t slash = std::min(name.find('/'), name.size());
+        add(absl::StrCat(name.substr(0, slash), suffix, name.substr(slash)),
+            value);
+      }
+    }
+  }
+  if (left_out > 0) {
+    task.warn(absl::StrCat("left out ", Counted(left_out, "detailed value"),
+                           " beyond ", kMaxValues,
+                           "; give each data set a suite of its own"));
+  }
+}
 
 }  // namespace
 
 absl::StatusOr<v1::EvaluationResult> RunValidation(const EvaluationTask& task) {
-  const v1::Manifest& manifest = task.policy.manifest();
   VLA_ASSIGN_OR_RETURN(const std::unique_ptr<JobData> data,
-                       JobData::Open(manifest.job()));
-  const JobData::Part part =
-      data->Select(manifest.data().validation_episodes());
-  if (part.samples == 0) {
+                       OpenUnchangedData(task));
+  VLA_ASSIGN_OR_RETURN(const std::unique_ptr<Model> model,
+                       task.checkpoint.LoadModel(task.device));
+  const auto& datasets = model->data().datasets();
+  std::map<int, Findings> findings;
+  v1::EvaluationResult result;
+  for (int i = 0; i < datasets.size(); ++i) {
+    const JobData::Part part =
+        data->Select(i, datasets[i].validation_episodes());
+    if (part.samples == 0 || (task.suite.has_dataset() &&
+                              task.suite.dataset() != datasets[i].name()))
+      continue;
+    Validation validation(task, *model, *data, part);
+    VLA_ASSIGN_OR_RETURN(findings[i], validation.Measure());
+    if (datasets[i].conversations() || result.media_size() == kMaxMedia)
+      continue;
+    result.add_media(
+        datasets.size() == 1
+            ? "actions.png"
+            : absl::StrCat("actions-", datasets[i].name(), ".png"));
+    VLA_RETURN_IF_ERROR(
+        validation.Plot(task.folder / *result.media().rbegin()));
+  }
+  if (findings.empty()) {
     return absl::FailedPreconditionError(
         "the data set has no held-out episode; a split needs at least two");
   }
-  if (data->profile().fingerprint() != manifest.data().fingerprint()) {
-    if (!manifest.job().data().allow_changes()) {
-      return absl::FailedPreconditionError(
-          "the data set has changed since the checkpoint, so a result would "
-          "not compare with earlier ones. Restore it, or train with "
-          "data.allow_changes.");
-    }
-    task.warn(
-        "the data set has changed since the checkpoint, so results may not "
-        "compare with earlier ones");
-  }
-  return Validation(task, *data, part).Run();
+  Report(task, *model, findings, result);
+  return result;
 }
 
 }  // namespace vla

@@ -58,6 +58,25 @@ void AddStatistics(const v1::Feature& feature, bool for_undoing,
   }
 }
 
+// The settings of LeRobot's step for relative actions, which picks the absolute
+// elements by their names.
+absl::StatusOr<Json> RelativeActions(const v1::Feature::Vector& action) {
+  Json names = Json::array();
+  for (int i = 0; i < action.origins_size(); ++i) {
+    const int origin = action.origins(i);
+    if (origin >= 0 && origin != i) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          "element ", i, " of the action is relative to element ", origin,
+          " of the state, but LeRobot can only pair equal positions. Use "
+          "`vlactl serve`."));
+    }
+    names.push_back(origin < 0 ? "absolute" : "relative");
+  }
+  return Json{{"enabled", true},
+              {"exclude_joints", Json::array({"absolute"})},
+              {"action_names", names}};
+}
+
 // One of LeRobot's processor pipelines.
 class Pipeline {
  public:
@@ -101,7 +120,8 @@ absl::StatusOr<std::vector<std::string>> WriteLeRobotFolder(
   TensorMap applying;
   TensorMap undoing;
   bool resizes = false;
-  for (const v1::Feature& feature : manifest.data().features()) {
+  const v1::DatasetProfile& robot = manifest.data().datasets(0);
+  for (const v1::Feature& feature : robot.features()) {
     const bool is_output = feature.name() == kAction;
     (is_output ? outputs : inputs)[feature.name()] = Declaration(feature);
     modes[TypeOf(feature)] = v1::Normalization::Mode_Name(
@@ -111,6 +131,13 @@ absl::StatusOr<std::vector<std::string>> WriteLeRobotFolder(
     if (is_output) AddStatistics(feature, /*for_undoing=*/true, undoing);
     if (!feature.has_camera()) continue;
     resizes = !image_size.empty();
+    const auto& seen = FindFeature(manifest.data(), feature.name())->camera();
+    if (!resizes && (seen.height() != feature.camera().height() ||
+                     seen.width() != feature.camera().width())) {
+      warnings.push_back(absl::StrCat(
+          "Training resized ", feature.name(), " to ", seen.width(), "x",
+          seen.height(), ", and LeRobot will not. Resize it yourself."));
+    }
     if (!absl::StartsWith(feature.name(), "observation.image")) {
       warnings.push_back(absl::StrCat(
           "LeRobot's processors know a camera by a name that starts with "
@@ -132,6 +159,16 @@ absl::StatusOr<std::vector<std::string>> WriteLeRobotFolder(
                {{"crop_params_dict", nullptr},
                 {"resize_size", {image_size[0], image_size[1]}}});
   }
+  const v1::Feature::Vector& action = FindFeature(robot, kAction)->vector();
+  const bool relative = !action.origins().empty();
+  if (relative) {
+    VLA_ASSIGN_OR_RETURN(Json settings, RelativeActions(action));
+    before.Add("relative_actions_processor", std::move(settings));
+    warnings.emplace_back(
+        "The actions are relative to the state at their chunk's start, but "
+        "LeRobot adds the state that it saw last. Postprocess a whole chunk "
+        "before the next observation, or set n_action_steps to 1.");
+  }
   VLA_RETURN_IF_ERROR(before.Add(
       "normalizer_processor",
       {{"eps", 1e-8}, {"features", features}, {"norm_map", modes}}, applying));
@@ -141,6 +178,7 @@ absl::StatusOr<std::vector<std::string>> WriteLeRobotFolder(
   VLA_RETURN_IF_ERROR(after.Add(
       "unnormalizer_processor",
       {{"eps", 1e-8}, {"features", outputs}, {"norm_map", modes}}, undoing));
+  if (relative) after.Add("absolute_actions_processor", {{"enabled", true}});
   after.Add("device_processor", on_cpu);
   VLA_RETURN_IF_ERROR(after.Write());
 

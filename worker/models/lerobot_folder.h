@@ -13,6 +13,7 @@ namespace vla {
 // `config` has the policy's type and own settings; the features and their
 // normalisation are added to it. Cameras are declared at their stored size, and
 // the preprocessor resizes them as training did. Returns warnings.
+// REQUIRES: the manifest has one data set, in its own layout.
 absl::StatusOr<std::vector<std::string>> WriteLeRobotFolder(
     const v1::Manifest& manifest, nlohmann::ordered_json config,
     const TensorMap& weights, const fs::path& folder);

@@ -1,12 +1,47 @@
 #include "worker/models/model.h"
 
+#include <utility>
+
 namespace vla {
+
+namespace {
+
+constexpr char kOriginsKey[] = "action_origins";
+
+}  // namespace
+
+Model::Model(const v1::DataProfile& data) : data_(data), embodiments_(data) {}
+
+Batch Model::Prepare(Samples samples, std::span<const uint64_t> seeds) const {
+  const at::Tensor datasets = at::tensor(samples.datasets);
+  const at::Tensor origins = embodiments_.Normalize(datasets, samples.tensors);
+  Batch batch = Arrange(std::move(samples), seeds);
+  batch[kDatasetKey] = datasets;
+  batch[kOriginsKey] = origins;
+  return batch;
+}
+
+at::Tensor Model::Predict(const Batch& batch) const {
+  return embodiments_.RestoreActions(
+      batch.at(kDatasetKey).cpu(), batch.at(kOriginsKey).cpu(),
+      PredictNormalized(batch).to(at::kCPU, at::kFloat));
+}
+
+at::Tensor Model::PredictMean(const Batch& batch) const {
+  return embodiments_.MeanActions(batch.at(kDatasetKey).cpu()) +
+         batch.at(kOriginsKey).cpu();
+}
 
 TensorMap Model::Tensors() const {
   TensorMap tensors;
   for (const nn::Weight& weight : Weights())
     tensors[weight.name] = weight.tensor;
   return tensors;
+}
+
+at::Tensor UnknownActions(const TensorMap& normalized) {
+  return normalized.at(PaddingKey(kAction)).unsqueeze(2) |
+         normalized.at(AbsentKey(kAction)).unsqueeze(1);
 }
 
 Batch ToDevice(const Batch& batch, at::Device device) {

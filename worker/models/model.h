@@ -3,6 +3,7 @@
 #define VLA_WORKER_MODELS_MODEL_H_
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -11,21 +12,26 @@
 
 #include "common/base/files.h"
 #include "proto/checkpoint.pb.h"
+#include "worker/models/embodiments.h"
 #include "worker/models/needs.h"
+#include "worker/models/sample_source.h"
 #include "worker/nn/module.h"
 #include "worker/weights/safetensors.h"
 
 namespace vla {
 
-// Tensors whose first dimension counts samples. As a data set gives them, with
-// T the length of a window:
-//   a vector     [n, T, width], float, in the robot's units
-//   a camera     [n, T, height, width, 3], uint8, RGB, at `data.image_size`
-//   PaddingKey() [n, T], bool
+// A model's input. Its tensors and their shapes are the family's choice.
 using Batch = TensorMap;
+// In every batch: [n], long, the Samples::datasets that it was made from.
+inline constexpr char kDatasetKey[] = "dataset";
+
+// Small files that a model needs beside its weights, such as its tokenizer, by
+// name. Every checkpoint holds them.
+using Assets = std::map<std::string, std::string>;
 
 struct LossTerm {
   std::string name;
+  // With 0 the term is only reported, as an accuracy is.
   double weight = 1;
 };
 
@@ -43,49 +49,82 @@ struct Execution {
 // so it does not matter how the batch is cut into micro-batches.
 class Model : public nn::Module {
  public:
+  explicit Model(const v1::DataProfile& data);
+
   virtual std::vector<LossTerm> LossTerms() const = 0;
 
-  // Turns a data set's samples into the model's input, on the CPU. Whatever is
-  // random about sample i comes from `seeds[i]`. Thread-safe.
-  virtual Batch Prepare(Batch samples,
-                        std::span<const uint64_t> seeds) const = 0;
+  // Makes the model's input, on the CPU. Samples with no action give a batch
+  // for Predict(), and others one for the losses. Whatever is random about
+  // sample i comes from `seeds[i]`. Thread-safe.
+  Batch Prepare(Samples samples, std::span<const uint64_t> seeds) const;
 
-  // For each term, of a prepared batch on the CPU.
-  virtual std::vector<double> LossCounts(const Batch& batch) const = 0;
-  // For each term a scalar, of a prepared batch on the model's device.
+  // For each term [n], of a batch on the CPU.
+  virtual std::vector<at::Tensor> LossCounts(const Batch& batch) const = 0;
+  // For each term [n], of a batch on the model's device.
   virtual std::vector<at::Tensor> LossSums(const Batch& batch) const = 0;
 
-  // Actions in the robot's units, [n, horizon, width] on the CPU, for a
-  // prepared batch that needs no recorded actions.
-  virtual at::Tensor Predict(const Batch& batch) const = 0;
+  // Actions in each robot's units and the model's layout, [n, horizon, width]
+  // on the CPU. A sample for which the model gave no valid chunk is all NaN.
+  at::Tensor Predict(const Batch& batch) const;
+  // [n, 1, width]: the same for a model that always gives the training mean.
+  at::Tensor PredictMean(const Batch& batch) const;
   virtual Execution execution() const = 0;
 
   // Parameters and buffers by name; not copies.
   TensorMap Tensors() const;
+  const v1::DataProfile& data() const { return data_; }
+
+ protected:
+  // The family's halves of Prepare() and Predict(). Here vectors are
+  // normalised, padded actions and absent entries are zero, and the samples
+  // have each feature's AbsentKey().
+  virtual Batch Arrange(Samples samples,
+                        std::span<const uint64_t> seeds) const = 0;
+  virtual at::Tensor PredictNormalized(const Batch& batch) const = 0;
+
+ private:
+  v1::DataProfile data_;
+  Embodiments embodiments_;
 };
 
 class Family {
  public:
   virtual ~Family() = default;
 
-  // `offered` names the data set's features and gives their kinds.
+  // `offered` has every feature that any of the job's data sets has.
   virtual absl::StatusOr<DataNeeds> Needs(
       const v1::Job& job, const v1::DataProfile& offered) const = 0;
 
+  // Called on every rank when a run starts from its beginning, and must give
+  // the same on each. `data` starts as the source's profile; the family may
+  // replace its statistics. A restart takes both from its checkpoint.
+  virtual absl::StatusOr<Assets> Begin(const v1::Job& /*job*/,
+                                       const SampleSource& /*source*/,
+                                       v1::DataProfile& /*data*/) const {
+    return Assets();
+  }
+
   // `data` has the features that Needs() asked for. The weights are unfilled.
+  // Reads no file.
   virtual absl::StatusOr<std::unique_ptr<Model>> Build(
-      const v1::Job& job, const v1::DataProfile& data) const = 0;
+      const v1::Job& job, const v1::DataProfile& data,
+      const Assets& assets) const = 0;
 
   // Writes the upstream project's format into an empty folder. Returns warnings
   // about what that project will not be able to do with it. If the weights
-  // change their shapes on the way, it changes `manifest` to match.
+  // change their shapes on the way, it changes `manifest` to match. The
+  // weights go into model.safetensors, and the caller adds the assets that the
+  // folder then lacks. `manifest` may have only one of the model's data sets.
   virtual absl::StatusOr<std::vector<std::string>> Export(
-      v1::Manifest& manifest, const Model& model,
+      v1::Manifest& manifest, const Model& model, const Assets& assets,
       const fs::path& folder) const = 0;
 };
 
 // REQUIRES: the job is valid, so names a family.
 const Family& FamilyOf(const v1::Job& job);
+
+// [n, horizon, width], bool: the recorded actions that are padded or absent.
+at::Tensor UnknownActions(const TensorMap& normalized);
 
 // Does not wait for the copies.
 Batch ToDevice(const Batch& batch, at::Device device);

@@ -14,31 +14,51 @@ namespace vla {
 inline constexpr char kAction[] = "action";
 inline constexpr char kState[] = "observation.state";
 inline constexpr char kEnvironmentState[] = "observation.environment_state";
+// The instruction, a text.
+inline constexpr char kTask[] = "task";
 
 // The rows of one feature that go into a sample.
 struct Window {
   std::string feature;
   // From the sample's own row. Past either end of its episode the edge row is
-  // repeated, and marked as padding.
+  // repeated, and marked as padding. The state's end with 0, and a text has
+  // only that.
   std::vector<int> offsets = {0};
   // For a vector, unless the job says otherwise.
   v1::Normalization::Mode normalization = v1::Normalization::IDENTITY;
+  // Holds normalised values within [-1, 1].
+  bool clip = false;
 };
 
-using DataNeeds = std::vector<Window>;
+struct DataNeeds {
+  std::vector<Window> windows;
+  // The family can also learn from data sets of conversations.
+  bool takes_conversations = false;
+};
 
 // The key of a window's padding mask in a batch.
 inline std::string PaddingKey(std::string_view feature) {
   return std::string(feature) + "_is_pad";
 }
 
-// Null if there is none of that name.
-inline const v1::Feature* FindFeature(const v1::DataProfile& data,
-                                      std::string_view name) {
+// The key of the mask of what a sample's data set lacks: [n, width] for a
+// vector, and else [n].
+inline std::string AbsentKey(std::string_view feature) {
+  return std::string(feature) + "_is_absent";
+}
+
+// In a DataProfile or a DatasetProfile. Null if there is none of that name.
+template <typename Profile>
+const v1::Feature* FindFeature(const Profile& data, std::string_view name) {
   for (const v1::Feature& feature : data.features()) {
     if (feature.name() == name) return &feature;
   }
   return nullptr;
+}
+
+// Where an element of a data set's vector is in the model's.
+inline int SlotOf(const v1::Feature::Vector& own, int element) {
+  return own.slots().empty() ? element : own.slots(element);
 }
 
 }  // namespace vla

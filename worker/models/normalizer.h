@@ -9,8 +9,8 @@
 
 namespace vla {
 
-// Scales one vector feature for the model, and back. Training, inference and
-// export all take their numbers from here.
+// How one vector of one data set is scaled for the model. Training, inference
+// and export all take their numbers from here.
 //
 // An element that was constant in training is only shifted, so that a small
 // change in it stays small, and it always comes back as that constant.
@@ -18,12 +18,7 @@ class Normalizer {
  public:
   explicit Normalizer(const v1::Feature::Vector& feature);
 
-  // On the CPU, with the vector as the last dimension.
-  at::Tensor Apply(const at::Tensor& x) const {
-    return (x - center_) / divisor_;
-  }
-  at::Tensor Undo(const at::Tensor& y) const { return y * spread_ + center_; }
-
+  // x becomes (x - center) / divisor, and y comes back as y * spread + center.
   const at::Tensor& center() const { return center_; }
   // 0 for a constant element, whose divisor is 1. Otherwise they are equal.
   const at::Tensor& spread() const { return spread_; }

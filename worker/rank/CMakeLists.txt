@@ -1,3 +1,3 @@
 vla_program(vla-rank TORCH
-  SOURCES evaluate.cc export.cc main.cc serve.cc train.cc work.cc worker_channel.cc
+  SOURCES evaluate.cc main.cc serve.cc train.cc work.cc worker_channel.cc
   LINKS vla_eval vla_messages vla_train)

@@ -3,10 +3,7 @@
 #define VLA_WORKER_RANK_COMMANDS_H_
 
 #include <optional>
-#include <string>
-#include <vector>
 
-#include "common/base/files.h"
 #include "worker/collective/collective.h"
 #include "worker/rank/worker_channel.h"
 
@@ -19,11 +16,6 @@ int Work();
 absl::Status TrainRank(WorkerChannel& channel,
                        std::optional<Collective>& ranks);
 absl::Status Evaluate(WorkerChannel& channel);
-
-// Writes the family's upstream format to `to`, which is missing or empty.
-// Returns warnings.
-absl::StatusOr<std::vector<std::string>> Export(const fs::path& checkpoint,
-                                                const fs::path& to);
 
 // Serves a policy for as long as the vlactl at descriptor 3 lives.
 int Serve();

@@ -1,6 +1,6 @@
 #include <cstdlib>
-
 #include <fstream>
+
 #include "absl/strings/str_format.h"
 #include "common/job/suites.h"
 #include "worker/eval/gpu_room.h"
@@ -35,12 +35,10 @@ absl::Status Evaluate(WorkerChannel& channel) {
   VLA_ASSIGN_OR_RETURN(const Checkpoint checkpoint,
                        Checkpoint::Open(evaluation.checkpoint().path(),
                                         Checkpoint::Use::kInference));
-  VLA_ASSIGN_OR_RETURN(const TrainedPolicy policy,
-                       TrainedPolicy::Load(checkpoint, device));
   VLA_RETURN_IF_ERROR(MakeFolders(evaluation.folder()));
   VLA_ASSIGN_OR_RETURN(
       const v1::EvaluationResult result,
-      RunSuite({policy, *suite, assignment.job_id(), checkpoint.folder(),
+      RunSuite({checkpoint, device, job, *suite, assignment.job_id(),
                 evaluation.folder(), gpu,
                 [&](const std::string& text) { channel.OnWarning(text); }}));
   channel.ReportResult(result);

@@ -8,6 +8,7 @@
 #include "worker/nn/exceptions.h"
 #include "worker/rank/commands.h"
 #include "worker/sim/recording.h"
+#include "worker/train/export.h"
 
 namespace vla {
 namespace {
@@ -40,7 +41,9 @@ int Run(const Lines& words) {
   // The orders say which of the two. The word is for `ps`.
   if (is("train", 0) || is("evaluate", 0)) return Work();
   if (is("serve", 0)) return Serve();
-  if (is("export", 2)) return Print([&] { return Export(words[1], words[2]); });
+  if (is("export", 3)) {
+    return Print([&] { return Export(words[1], words[2], words[3]); });
+  }
   if (is("simulate", 4)) return Print([&] { return Simulate(words); });
   std::cerr << "vla-rank is not started by hand; see `vlactl --help`\n";
   return 2;

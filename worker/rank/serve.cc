@@ -26,7 +26,7 @@ absl::StatusOr<TrainedPolicy> Load(const v1::ServeOrders& orders) {
   job.mutable_resources()->set_threads(at::get_num_threads());
   VLA_ASSIGN_OR_RETURN(const at::Device device,
                        SetUpDevice(job, /*gpu_index=*/0));
-  return TrainedPolicy::Load(checkpoint, device);
+  return TrainedPolicy::Load(checkpoint, device, orders.dataset());
 }
 
 // Returns only if it cannot start.

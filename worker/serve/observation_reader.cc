@@ -32,8 +32,8 @@ std::string ListKeys(const Request& request) {
 }
 
 // The entry under the first of `keys` that the request has.
-absl::StatusOr<at::Tensor> Find(const Request& request,
-                                const std::vector<std::string>& keys) {
+absl::StatusOr<const Request::value_type*> Find(
+    const Request& request, const std::vector<std::string>& keys) {
   for (const std::string& wanted : keys) {
     const auto matches = [&](const auto& entry) {
       return Dotted(entry.first) == Dotted(wanted);
@@ -44,14 +44,32 @@ absl::StatusOr<at::Tensor> Find(const Request& request,
       return absl::InvalidArgumentError(
           Quoted(wanted) + " is given twice, with dots and with slashes");
     }
-    if (found->second.ok()) return found->second;
-    return absl::InvalidArgumentError(absl::StrCat(
-        Quoted(found->first), " ", found->second.status().message()));
+    return &*found;
   }
   return absl::NotFoundError(absl::StrCat(
       "the observation lacks ", Quoted(keys[0]), ", and has ",
       ListKeys(request),
       ". Send that key, or map the feature to another: FEATURE=KEY"));
+}
+
+absl::StatusOr<at::Tensor> FindNumbers(const Request& request,
+                                       const std::vector<std::string>& keys) {
+  VLA_ASSIGN_OR_RETURN(const auto* found, Find(request, keys));
+  const absl::StatusOr<at::Tensor>& numbers = found->second.numbers;
+  if (numbers.ok()) return numbers;
+  return absl::InvalidArgumentError(
+      absl::StrCat(Quoted(found->first), " ", numbers.status().message()));
+}
+
+absl::StatusOr<std::string> FindText(const Request& request,
+                                     const std::vector<std::string>& keys) {
+  constexpr size_t kMaxTextBytes = 16 << 10;
+  VLA_ASSIGN_OR_RETURN(const auto* found, Find(request, keys));
+  const std::optional<std::string>& text = found->second.text;
+  if (text && text->size() <= kMaxTextBytes) return *text;
+  return absl::InvalidArgumentError(
+      absl::StrCat(Quoted(found->first), " must be one text of at most ",
+                   kMaxTextBytes, " bytes"));
 }
 
 absl::Status WrongShape(const at::Tensor& value, std::string_view expected) {
@@ -101,9 +119,9 @@ absl::StatusOr<ObservationReader> ObservationReader::Create(
                        " before its \"=\", but the policy's inputs are ",
                        absl::StrJoin(names, ", ")));
     }
-    if (input->has_camera() && keys.size() > 1) {
-      return absl::InvalidArgumentError("the map joins keys for the camera " +
-                                        feature + "; give it one");
+    if (!input->has_vector() && keys.size() > 1) {
+      return absl::InvalidArgumentError("the map joins keys for " + feature +
+                                        ", which is no vector; give it one");
     }
   }
   ObservationReader reader;
@@ -117,11 +135,11 @@ absl::StatusOr<at::Tensor> ObservationReader::ReadFeature(
   std::vector<at::Tensor> parts;
   if (const auto mapped = map_.find(feature.name()); mapped != map_.end()) {
     for (const std::string& key : mapped->second) {
-      VLA_ASSIGN_OR_RETURN(parts.emplace_back(), Find(request, {key}));
+      VLA_ASSIGN_OR_RETURN(parts.emplace_back(), FindNumbers(request, {key}));
     }
   } else {
     VLA_ASSIGN_OR_RETURN(parts.emplace_back(),
-                         Find(request, UsualKeys(feature.name())));
+                         FindNumbers(request, UsualKeys(feature.name())));
   }
   return feature.has_camera() ? AsPicture(parts[0])
                               : AsVector(parts, feature.vector().width());
@@ -131,8 +149,18 @@ absl::StatusOr<Observation> ObservationReader::Read(
     const Request& request) const {
   Observation observation;
   for (const v1::Feature& feature : inputs_) {
+    if (feature.has_text()) {
+      const auto mapped = map_.find(feature.name());
+      VLA_ASSIGN_OR_RETURN(
+          observation.task,
+          FindText(request,
+                   mapped == map_.end()
+                       ? std::vector<std::string>{"prompt", feature.name()}
+                       : mapped->second));
+      continue;
+    }
     VLA_ASSIGN_OR_RETURN(
-        observation[feature.name()],
+        observation.tensors[feature.name()],
         WithContext(ReadFeature(feature, request), feature.name()));
   }
   return observation;

@@ -101,6 +101,16 @@ absl::StatusOr<at::Tensor> ReadNumbers(const Object& value) {
   }
 }
 
+Entry ReadEntry(const Object& value) {
+  // NumPy's strings come wrapped, as its numbers do.
+  const Object plain =
+      Member(value, "__npgeneric__").is_nil() ? value : Member(value, "data");
+  Entry entry = {ReadNumbers(value)};
+  if (plain.type == msgpack::type::STR || plain.type == msgpack::type::BIN)
+    entry.text = Bytes(plain);
+  return entry;
+}
+
 bool IsSection(const Object& value) {
   return value.type == msgpack::type::MAP &&
          Member(value, "__ndarray__").is_nil() &&
@@ -117,8 +127,8 @@ absl::Status Flatten(const Object& section, const std::string& prefix,
     }
     if (IsSection(entry.val)) {
       VLA_RETURN_IF_ERROR(Flatten(entry.val, key + "/", request));
-    } else if (!request.emplace(key, ReadNumbers(entry.val)).second) {
-      request.at(key) = absl::InvalidArgumentError("is given twice");
+    } else if (!request.emplace(key, ReadEntry(entry.val)).second) {
+      request.at(key) = {absl::InvalidArgumentError("is given twice")};
     }
   }
   return absl::OkStatus();

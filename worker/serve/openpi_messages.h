@@ -13,9 +13,14 @@
 
 namespace vla {
 
-// A request's entries. The keys of nested maps are joined with "/". An entry
-// that holds no numbers has an error, which matters only if it is wanted.
-using Request = std::map<std::string, absl::StatusOr<at::Tensor>>;
+// One entry of a request.
+struct Entry {
+  // The error matters only if numbers are wanted.
+  absl::StatusOr<at::Tensor> numbers;
+  std::optional<std::string> text = {};
+};
+// The keys of nested maps are joined with "/".
+using Request = std::map<std::string, Entry>;
 
 absl::StatusOr<Request> DecodeRequest(std::string_view message);
 

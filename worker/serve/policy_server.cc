@@ -45,7 +45,7 @@ class PolicyConversation {
     if (!previous_ms_) WarnOfStretching(observation);
     if (const auto reset = request.find("reset"); reset != request.end()) {
       VLA_ASSIGN_OR_RETURN(const at::Tensor flag,
-                           WithContext(reset->second, "reset"));
+                           WithContext(reset->second.numbers, "reset"));
       if (flag.any().item<bool>()) {
         stream_ = ActionStream(policy_.model().execution());
         requests_ = 0;
@@ -58,7 +58,7 @@ class PolicyConversation {
         stream_.Next(policy_.Predict({&observation, 1}, {&seed, 1})[0])};
     if (!reply.actions.isfinite().all().item<bool>()) {
       return absl::OutOfRangeError(
-          "the policy's actions are not finite; check the observation's units");
+          "the policy gave no finite actions; check the observation's units");
     }
     reply.policy_ms = MillisecondsSince(started);
     reply.server_ms = MillisecondsSince(received);
@@ -71,7 +71,7 @@ class PolicyConversation {
   void WarnOfStretching(const Observation& observation) const {
     for (const v1::Feature& input : policy_.inputs()) {
       if (!input.has_camera()) continue;
-      const at::Tensor& picture = observation.at(input.name());
+      const at::Tensor& picture = observation.tensors.at(input.name());
       const auto [height, width] = policy_.PictureSize(input);
       const v1::Feature::Camera& stored = input.camera();
       const bool resized_for_us =
@@ -100,6 +100,10 @@ nlohmann::ordered_json PolicyMetadata(const TrainedPolicy& policy) {
   using Json = nlohmann::ordered_json;
   Json inputs = Json::object();
   for (const v1::Feature& input : policy.inputs()) {
+    if (input.has_text()) {
+      inputs["prompt"] = Json::array();
+      continue;
+    }
     inputs[input.name()] =
         input.has_camera()
             ? Json{input.camera().height(), input.camera().width(), 3}
@@ -109,7 +113,7 @@ nlohmann::ordered_json PolicyMetadata(const TrainedPolicy& policy) {
   const auto& names = policy.action().names();
   return {
       {"step", policy.manifest().step()},
-      {"fps", policy.manifest().data().fps()},
+      {"fps", policy.robot().fps()},
       {"inputs", inputs},
       {"action_horizon", execution.action_steps},
       {"action_dim", policy.action().width()},

@@ -12,22 +12,29 @@
 
 namespace vla {
 
-// What a robot senses at one moment, by feature:
-//   a vector  [width], float, in the robot's units
-//   a camera  [height, width, 3], uint8, RGB, of any size
-using Observation = TensorMap;
+// What a robot senses at one moment.
+struct Observation {
+  // By feature:
+  //   a vector  [width], float, in the robot's units and order
+  //   a camera  [height, width, 3], uint8, RGB, of any size
+  TensorMap tensors;
+  std::string task = {};
+};
 
-// A checkpoint's model, with the processing that it was trained with. It runs
-// in fp32. Thread-safe.
+// A checkpoint's model for the robot of one of its data sets, with the
+// processing that it was trained with. It runs in fp32. Thread-safe.
 class TrainedPolicy {
  public:
-  TrainedPolicy(v1::Manifest manifest, std::unique_ptr<Model> model,
-                at::Device device);
+  // `dataset` is a name, as for ChooseRobot().
   static absl::StatusOr<TrainedPolicy> Load(const Checkpoint& checkpoint,
-                                            at::Device device);
+                                            at::Device device,
+                                            const std::string& dataset);
 
   const v1::Manifest& manifest() const { return manifest_; }
   const Model& model() const { return *model_; }
+  const v1::DatasetProfile& robot() const {
+    return manifest_.data().datasets(dataset_);
+  }
   at::Device device() const { return device_; }
 
   // The features that an observation must have.
@@ -37,14 +44,19 @@ class TrainedPolicy {
   std::array<int64_t, 2> PictureSize(const v1::Feature& camera) const;
 
   // A chunk for each observation: [n, horizon, width], in the robot's units.
+  // It is NaN where the model gave none that is valid.
   // Whatever is random about chunk i comes from `seeds[i]`.
   at::Tensor Predict(std::span<const Observation> observations,
                      std::span<const uint64_t> seeds) const;
 
  private:
+  TrainedPolicy(v1::Manifest manifest, std::unique_ptr<Model> model,
+                at::Device device, int dataset);
+
   v1::Manifest manifest_;
   std::unique_ptr<Model> model_;
   at::Device device_;
+  int dataset_;
   std::vector<v1::Feature> inputs_;
 };
 

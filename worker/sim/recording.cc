@@ -35,8 +35,8 @@ Tabletop::Action Disturb(Tabletop::Action action, const Tabletop& scene,
   return action;
 }
 
-v1::DataProfile DescribeFeatures() {
-  v1::DataProfile profile;
+v1::DatasetProfile DescribeFeatures() {
+  v1::DatasetProfile profile;
   profile.set_fps(Tabletop::kFps);
   for (const auto& [name, camera] : kCameras) {
     v1::Feature& feature = *profile.add_features();
@@ -59,8 +59,9 @@ v1::DataProfile DescribeFeatures() {
 
 }  // namespace
 
-const v1::DataProfile& TabletopFeatures() {
-  static const auto* const features = new v1::DataProfile(DescribeFeatures());
+const v1::DatasetProfile& TabletopFeatures() {
+  static const auto* const features =
+      new v1::DatasetProfile(DescribeFeatures());
   return *features;
 }
 

@@ -10,7 +10,7 @@
 namespace vla {
 
 // The simulator's cameras, state and action, as a data set names them.
-const v1::DataProfile& TabletopFeatures();
+const v1::DatasetProfile& TabletopFeatures();
 
 // All of those but the action.
 LeRobotWriter::Frame Observe(const Tabletop& scene);

@@ -1,5 +1,5 @@
 vla_library(vla_train TORCH
-  SOURCES checkpoint.cc checkpoint_writer.cc device.cc flat_parameters.cc
-          gradient_reducer.cc learner.cc loader.cc optimizer.cc plan.cc
-          starting_point.cc straggler_watch.cc trainer.cc
+  SOURCES augmentation.cc checkpoint.cc checkpoint_writer.cc device.cc export.cc
+          flat_parameters.cc gradient_reducer.cc learner.cc loader.cc losses.cc optimizer.cc
+          plan.cc starting_point.cc straggler_watch.cc trainer.cc
   LINKS vla_collective vla_models)

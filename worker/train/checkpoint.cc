@@ -108,11 +108,22 @@ absl::Status Checkpoint::ReadOptimizerState(const TensorMap& targets) const {
   return ReadFiles("optimizer", targets);
 }
 
+absl::StatusOr<Assets> Checkpoint::ReadAssets() const {
+  Assets assets;
+  for (const v1::Manifest::File& entry : manifest_.files()) {
+    if (entry.name().ends_with(".safetensors")) continue;
+    VLA_ASSIGN_OR_RETURN(assets[entry.name()],
+                         ReadFile(folder_ / entry.name(), entry.size()));
+  }
+  return assets;
+}
+
 absl::StatusOr<std::unique_ptr<Model>> Checkpoint::LoadModel(
     at::Device device) const {
-  VLA_ASSIGN_OR_RETURN(
-      std::unique_ptr<Model> model,
-      FamilyOf(manifest_.job()).Build(manifest_.job(), manifest_.data()));
+  VLA_ASSIGN_OR_RETURN(const Assets assets, ReadAssets());
+  VLA_ASSIGN_OR_RETURN(std::unique_ptr<Model> model,
+                       FamilyOf(manifest_.job())
+                           .Build(manifest_.job(), manifest_.data(), assets));
   model->Allocate(device);
   VLA_RETURN_IF_ERROR(ReadWeights(model->Tensors()));
   model->SetTraining(false);

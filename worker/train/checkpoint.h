@@ -39,6 +39,8 @@ class Checkpoint {
   // These fill every target, and refuse a stored tensor that has none.
   absl::Status ReadWeights(const TensorMap& targets) const;
   absl::Status ReadOptimizerState(const TensorMap& targets) const;
+  // The files that hold neither.
+  absl::StatusOr<Assets> ReadAssets() const;
 
   // The model with its weights, set for inference.
   absl::StatusOr<std::unique_ptr<Model>> LoadModel(at::Device device) const;

@@ -12,16 +12,22 @@
 namespace vla {
 namespace {
 
-absl::StatusOr<v1::Manifest::File> WriteTensors(const TensorMap& tensors,
-                                                const fs::path& path) {
+absl::StatusOr<v1::Manifest::File> WriteListed(
+    const fs::path& path, absl::FunctionRef<absl::Status(FileWriter&)> fill) {
   VLA_ASSIGN_OR_RETURN(FileWriter file, FileWriter::Create(path));
-  VLA_RETURN_IF_ERROR(WriteSafetensors(tensors, file));
+  VLA_RETURN_IF_ERROR(fill(file));
   VLA_RETURN_IF_ERROR(file.Sync());
   v1::Manifest::File entry;
   entry.set_name(path.filename().string());
   entry.set_size(file.size());
   entry.set_crc32c(file.crc32c());
   return entry;
+}
+
+absl::StatusOr<v1::Manifest::File> WriteTensors(const TensorMap& tensors,
+                                                const fs::path& path) {
+  return WriteListed(
+      path, [&](FileWriter& file) { return WriteSafetensors(tensors, file); });
 }
 
 double ThreadSeconds() {
@@ -33,13 +39,14 @@ double ThreadSeconds() {
 }  // namespace
 
 CheckpointWriter::CheckpointWriter(Destination destination,
-                                   v1::Manifest manifest,
+                                   v1::Manifest manifest, Assets assets,
                                    const TensorMap& weights,
                                    TensorMap optimizer_state,
                                    const Checkpoint* resumed,
                                    Supervisor& supervisor)
     : destination_(std::move(destination)),
       manifest_(std::move(manifest)),
+      assets_(std::move(assets)),
       supervisor_(supervisor),
       optimizer_{std::move(optimizer_state), {}} {
   manifest_.set_format_version(kCheckpointFormat);
@@ -127,6 +134,13 @@ absl::StatusOr<int64_t> CheckpointWriter::Fill(int64_t step,
     VLA_ASSIGN_OR_RETURN(const v1::Manifest::File entry, WriteFrozen(draft));
     *manifest.add_files() = entry;
     last_frozen_ = {folder, entry};
+  }
+  for (const auto& asset : assets_) {
+    VLA_ASSIGN_OR_RETURN(
+        *manifest.add_files(),
+        WriteListed(draft / asset.first, [&](FileWriter& file) {
+          return file.Append(asset.second);
+        }));
   }
   VLA_RETURN_IF_ERROR(WriteManifest(manifest, draft));
   VLA_RETURN_IF_ERROR(PublishFolder(draft, folder));

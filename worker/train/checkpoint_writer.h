@@ -27,8 +27,9 @@ class CheckpointWriter {
   // `optimizer_state` are the live tensors; weights that need no gradient never
   // change. If `resumed` is given, it holds the same frozen weights.
   CheckpointWriter(Destination destination, v1::Manifest manifest,
-                   const TensorMap& weights, TensorMap optimizer_state,
-                   const Checkpoint* resumed, Supervisor& supervisor);
+                   Assets assets, const TensorMap& weights,
+                   TensorMap optimizer_state, const Checkpoint* resumed,
+                   Supervisor& supervisor);
 
   // Each of these returns the error of an earlier save, once.
   absl::Status Save(int64_t step, std::vector<std::string> due_suites = {});
@@ -58,6 +59,7 @@ class CheckpointWriter {
 
   Destination destination_;
   v1::Manifest manifest_;
+  Assets assets_;
   Supervisor& supervisor_;
   Staged trained_;
   Staged optimizer_;

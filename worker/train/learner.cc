@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "worker/nn/autocast.h"
+#include "worker/train/losses.h"
 
 namespace vla {
 
@@ -38,23 +39,25 @@ at::Tensor Learner::Forward(const MicroBatch& micro_batch) const {
   SeedDevice(ranks_.device(), micro_batch.dropout_seed);
   const Batch batch = ToDevice(micro_batch.batch, ranks_.device());
   const nn::Bf16Autocast autocast(ranks_.device(), bf16_);
-  return at::stack(model_.LossSums(batch)).to(at::kDouble);
+  return SumByDataset(model_, batch, model_.LossSums(batch));
 }
 
 PendingUpdate Learner::Update(const std::vector<MicroBatch>& micro_batches,
                               double rate_factor, Requests requests,
                               double pace) {
   PhaseClock clock(ranks_.device());
-  std::vector<double> own_counts(terms_.size());
+  at::Tensor own_counts = at::zeros(
+      {std::ssize(terms_), model_.data().datasets_size()}, at::kDouble);
   for (const MicroBatch& micro_batch : micro_batches) {
-    std::ranges::transform(own_counts, model_.LossCounts(micro_batch.batch),
-                           own_counts.begin(), std::plus());
+    own_counts += SumByDataset(model_, micro_batch.batch,
+                               model_.LossCounts(micro_batch.batch));
   }
-  const at::Tensor counts = OnDevice(own_counts);
+  const at::Tensor counts =
+      own_counts.to(ranks_.device(), /*non_blocking=*/true);
   const Collective::Wait wait_for_counts = ranks_.StartSum(counts);
 
   reducer_.BeginUpdate();
-  at::Tensor sums = at::zeros_like(term_weights_);
+  at::Tensor sums = at::zeros_like(counts);
   // So that a rank with no pass to run still reports every phase.
   clock.Mark("forward_seconds");
   clock.Mark("backward_seconds");
@@ -65,7 +68,9 @@ PendingUpdate Learner::Update(const std::vector<MicroBatch>& micro_batches,
     wait_for_counts();
     clock.Mark("reduce_seconds");
     if (&micro_batch == &micro_batches.back()) reducer_.BeginLastPass();
-    (pass_sums * term_weights_ / counts.clamp_min(1)).sum().backward();
+    (pass_sums.sum(1) * term_weights_ / counts.sum(1).clamp_min(1))
+        .sum()
+        .backward();
     clock.Mark("backward_seconds");
   }
 
@@ -74,7 +79,7 @@ PendingUpdate Learner::Update(const std::vector<MicroBatch>& micro_batches,
   std::vector<double> paces(ranks_.size());
   paces[ranks_.rank()] = pace;
   const at::Tensor shared =
-      at::cat({sums / counts.clamp_min(1),
+      at::cat({sums.flatten(),
                OnDevice({requests.save ? 1.0 : 0.0, requests.stop ? 1.0 : 0.0}),
                OnDevice(paces)});
   const Collective::Wait wait_for_shared = ranks_.StartSum(shared);
@@ -84,7 +89,8 @@ PendingUpdate Learner::Update(const std::vector<MicroBatch>& micro_batches,
   clock.Mark("optimizer_seconds");
 
   wait_for_shared();
-  const at::Tensor numbers = at::cat({shared, grad_norm.unsqueeze(0)});
+  const at::Tensor numbers =
+      at::cat({counts.flatten(), shared, grad_norm.unsqueeze(0)});
   at::Tensor on_host =
       HostBufferFor(numbers).copy_(numbers, /*non_blocking=*/true);
   clock.Mark("reduce_seconds");
@@ -96,11 +102,12 @@ UpdateResult Learner::Await(const PendingUpdate& update) const {
   std::optional<WaitingForPeers> waiting;
   if (ranks_.size() > 1) waiting.emplace();
   UpdateResult result = {.values = update.clock.Wait()};
-  const auto* number = update.numbers.const_data_ptr<double>();
-  for (const LossTerm& term : terms_) {
-    result.values[term.name] = *number;
-    result.loss += term.weight * *number++;
-  }
+  const int64_t cells = std::ssize(terms_) * model_.data().datasets_size();
+  const at::Tensor tables =
+      update.numbers.slice(0, 0, 2 * cells).view({2, std::ssize(terms_), -1});
+  result.values.merge(NameLosses(model_, tables[1], tables[0]));
+  result.loss = result.values.extract("loss").mapped();
+  const auto* number = update.numbers.const_data_ptr<double>() + 2 * cells;
   result.requests.save = *number++ > 0;
   result.requests.stop = *number++ > 0;
   result.paces.assign(number, number + ranks_.size());

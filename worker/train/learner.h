@@ -31,7 +31,7 @@ struct Requests {
 struct UpdateResult {
   double loss = 0;
   double grad_norm = 0;
-  // The loss terms, and PHASE_seconds.
+  // What NameLosses() gives, and PHASE_seconds.
   std::map<std::string, double> values;
   Requests requests = {};
   // What each rank gave as its `pace`.
@@ -67,6 +67,7 @@ class Learner {
 
  private:
   at::Tensor OnDevice(const std::vector<double>& numbers) const;
+  // [terms, data sets].
   at::Tensor Forward(const MicroBatch& micro_batch) const;
 
   const Model& model_;

@@ -3,19 +3,24 @@
 #include <algorithm>
 #include <utility>
 
+#include "worker/train/augmentation.h"
+
 namespace vla {
 
 Loader::Loader(const Plan& plan, const SampleSource& source, const Model& model,
-               const Collective& ranks, int64_t first_step, int threads)
+               const Collective& ranks, int64_t first_step,
+               const v1::DataSettings& settings)
     : plan_(plan),
       source_(source),
       model_(model),
+      augmentation_(settings.augmentation()),
       device_(ranks.device()),
       next_request_(first_step) {
   for (int number = ranks.rank(); number < plan.micro_batches();
        number += ranks.size()) {
     own_numbers_.push_back(number);
   }
+  const int threads = settings.loader_threads();
   // A whole step, and enough to keep every thread busy.
   lookahead_ = std::max(own_numbers_.size(), size_t{2} * threads);
   if (own_numbers_.empty()) return;
@@ -55,7 +60,8 @@ absl::StatusOr<std::vector<MicroBatch>> Loader::Next() {
 absl::StatusOr<MicroBatch> Loader::Load(SampleReader& reader, int64_t step,
                                         int number) const {
   const MicroBatchPlan plan = plan_.MicroBatch(step, number);
-  VLA_ASSIGN_OR_RETURN(Batch samples, reader.Read(plan.samples));
+  VLA_ASSIGN_OR_RETURN(Samples samples, reader.Read(plan.samples));
+  Augment(augmentation_, plan.seeds, samples);
   Batch batch = model_.Prepare(std::move(samples), plan.seeds);
   // Page-locked memory lets a copy to the GPU overlap its work.
   if (device_.is_cuda()) {

@@ -9,9 +9,9 @@
 
 #include "absl/synchronization/mutex.h"
 #include "worker/collective/collective.h"
+#include "worker/models/sample_source.h"
 #include "worker/train/learner.h"
 #include "worker/train/plan.h"
-#include "worker/train/sample_source.h"
 
 namespace vla {
 
@@ -21,7 +21,8 @@ class Loader {
  public:
   // The references outlive the loader.
   Loader(const Plan& plan, const SampleSource& source, const Model& model,
-         const Collective& ranks, int64_t first_step, int threads);
+         const Collective& ranks, int64_t first_step,
+         const v1::DataSettings& settings);
   ~Loader();
 
   // Those of the next step. Rethrows what LibTorch threw on a loader's thread.
@@ -38,6 +39,7 @@ class Loader {
   const Plan& plan_;
   const SampleSource& source_;
   const Model& model_;
+  const v1::Augmentation& augmentation_;
   at::Device device_;
   std::vector<int> own_numbers_;
   size_t lookahead_;

@@ -1,17 +1,54 @@
 #include "worker/train/plan.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "common/base/random.h"
 
 namespace vla {
 
-Plan::Plan(const v1::Job& job, int64_t training_samples)
-    : Schedule(job.train(), training_samples),
+Plan::Plan(const v1::Job& job, const v1::DataProfile& data)
+    : Schedule(job.train(), data.training_samples()),
       train_(job.train()),
       checkpoint_(job.checkpoint()),
       evaluation_(job.evaluation()),
-      samples_(training_samples) {}
+      samples_(data.training_samples()) {
+  int64_t sample = 0;
+  int64_t place = 0;
+  double share = 0;
+  int64_t still_to_come = data.datasets_size();
+  for (const v1::DatasetProfile& dataset : data.datasets()) {
+    share += dataset.share();
+    // However small its share, no data set goes without a place.
+    const int64_t end =
+        std::clamp<int64_t>(std::llround(share * static_cast<double>(samples_)),
+                            place + 1, samples_ - --still_to_come);
+    streams_.push_back(
+        {sample, dataset.training_samples(), place, end - place});
+    sample += dataset.training_samples();
+    place = end;
+  }
+}
+
+int64_t Plan::SampleAt(int64_t place) const {
+  const auto seed = static_cast<uint64_t>(train_.seed());
+  const int64_t epoch = place / samples_;
+  const int64_t shuffled = Permutation(
+      samples_,
+      DeriveSeed("order",
+                 {seed, static_cast<uint64_t>(epoch)}))[place % samples_];
+  const Stream& stream =
+      *(std::ranges::upper_bound(streams_, shuffled, {}, &Stream::first_place) -
+        1);
+  const int64_t own_place = shuffled - stream.first_place;
+  if (stream.places == stream.samples) return stream.first_sample + own_place;
+  const int64_t drawn = epoch * stream.places + own_place;
+  const Permutation order(
+      stream.samples,
+      DeriveSeed("stream", {seed, static_cast<uint64_t>(stream.first_sample),
+                            static_cast<uint64_t>(drawn / stream.samples)}));
+  return stream.first_sample + order[drawn % stream.samples];
+}
 
 bool Plan::SavesAfter(int64_t step) const {
   return step == total_steps() || EndsInterval(checkpoint_, step) ||
@@ -38,9 +75,7 @@ MicroBatchPlan Plan::MicroBatch(int64_t step, int number) const {
                                step_start + train_.batch_size());
   MicroBatchPlan plan;
   for (int64_t place = begin; place < end; ++place) {
-    const auto epoch = static_cast<uint64_t>(place / samples_);
-    const Permutation order(samples_, DeriveSeed("order", {seed, epoch}));
-    plan.samples.push_back(order[place % samples_]);
+    plan.samples.push_back(SampleAt(place));
     plan.seeds.push_back(
         DeriveSeed("sample", {seed, static_cast<uint64_t>(place)}));
   }

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "worker/collective/collective.h"
+#include "worker/models/sample_source.h"
 #include "worker/train/checkpoint_writer.h"
-#include "worker/train/sample_source.h"
 #include "worker/train/supervisor.h"
 
 namespace vla {

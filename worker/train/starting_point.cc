@@ -64,6 +64,10 @@ bool SameShape(const v1::Feature& a, const v1::Feature& b) {
          a.vector().width() == b.vector().width();
 }
 
+bool SameShapes(const v1::DatasetProfile& a, const v1::DatasetProfile& b) {
+  return std::ranges::equal(a.features(), b.features(), SameShape);
+}
+
 absl::StatusOr<v1::DataProfile> ResumedProfile(const Run& run,
                                                const v1::Manifest& manifest) {
   const v1::DataProfile& then = manifest.data();
@@ -79,13 +83,16 @@ absl::StatusOr<v1::DataProfile> ResumedProfile(const Run& run,
           ". Train on data that stays as it is, or set "
           "data.allow_changes.");
     }
-    if (!std::ranges::equal(now.features(), then.features(), SameShape)) {
+    if (!std::ranges::equal(now.datasets(), then.datasets(), SameShapes)) {
       return absl::FailedPreconditionError(
           change + ", and its cameras or columns no longer fit the model");
     }
     Warn(run, change + "; going on with the statistics from before");
   }
   *now.mutable_features() = then.features();
+  for (int i = 0; i < now.datasets_size(); ++i) {
+    *now.mutable_datasets(i)->mutable_features() = then.datasets(i).features();
+  }
   return now;
 }
 
@@ -106,9 +113,14 @@ absl::StatusOr<StartingPoint> FindStartingPoint(const Run& run) {
   }
   StartingPoint start = {.checkpoint = {}, .data = run.data.profile()};
   VLA_ASSIGN_OR_RETURN(start.checkpoint, NewestWholeCheckpoint(run));
-  if (!start.checkpoint) return start;
+  if (!start.checkpoint) {
+    VLA_ASSIGN_OR_RETURN(
+        start.assets, FamilyOf(run.job).Begin(run.job, run.data, start.data));
+    return start;
+  }
 
   const v1::Manifest& manifest = start.checkpoint->manifest();
+  VLA_ASSIGN_OR_RETURN(start.assets, start.checkpoint->ReadAssets());
   VLA_ASSIGN_OR_RETURN(start.data, ResumedProfile(run, manifest));
   const std::string then = Describe(manifest.platform());
   const std::string now =

@@ -13,6 +13,7 @@ struct StartingPoint {
   std::optional<Checkpoint> checkpoint;
   // The data set's, with the statistics that the job began with.
   v1::DataProfile data;
+  Assets assets = {};
 };
 
 // Collective. Fails if the ranks do not share the output folder or the data, if

@@ -43,10 +43,16 @@ std::string Summarize(const Model& model, const v1::DataProfile& data,
                         Counted(data.training_samples(), "sample"),
                         Counted(plan.total_steps(), "step"),
                         plan.Epoch(plan.total_steps()));
-  if (!data.validation_episodes().empty()) {
-    absl::StrAppend(&text, "; ",
-                    Counted(data.validation_episodes_size(), "episode"),
-                    " held out");
+  int64_t held_out = 0;
+  for (const v1::DatasetProfile& dataset : data.datasets())
+    held_out += dataset.validation_episodes_size();
+  if (held_out > 0)
+    absl::StrAppend(&text, "; ", Counted(held_out, "episode"), " held out");
+  for (int i = 0; data.datasets_size() > 1 && i < data.datasets_size(); ++i) {
+    absl::StrAppendFormat(&text, "%s%.3g%% from %s", i == 0 ? "; " : ", ",
+                          100 * static_cast<double>(plan.PlacesOf(i)) /
+                              static_cast<double>(data.training_samples()),
+                          data.datasets(i).name());
   }
   return text;
 }
@@ -237,12 +243,12 @@ absl::Status Train(const Run& run) {
   VLA_ASSIGN_OR_RETURN(const StartingPoint start, FindStartingPoint(run));
   const Checkpoint* resumed = start.checkpoint ? &*start.checkpoint : nullptr;
   const int64_t done = resumed ? resumed->manifest().step() : 0;
-  const Plan plan(run.job, start.data.training_samples());
-  VLA_ASSIGN_OR_RETURN(const std::unique_ptr<Model> model,
-                       FamilyOf(run.job).Build(run.job, start.data));
+  const Plan plan(run.job, start.data);
+  VLA_ASSIGN_OR_RETURN(
+      const std::unique_ptr<Model> model,
+      FamilyOf(run.job).Build(run.job, start.data, start.assets));
   // Before the weights, so that the first batch is read while they are.
-  Loader loader(plan, run.data, *model, run.ranks, done + 1,
-                run.job.data().loader_threads());
+  Loader loader(plan, run.data, *model, run.ranks, done + 1, run.job.data());
   VLA_ASSIGN_OR_RETURN(const std::unique_ptr<Learner> learner,
                        Learner::Create(run.job.train(), *model, run.ranks));
   if (resumed) {
@@ -266,7 +272,7 @@ absl::Status Train(const Run& run) {
     *manifest.mutable_data() = start.data;
     *manifest.mutable_platform() =
         DescribePlatform(run.ranks.device(), run.ranks.size());
-    writer.emplace(run.destination, manifest, model->Tensors(),
+    writer.emplace(run.destination, manifest, start.assets, model->Tensors(),
                    learner->OptimizerState(), resumed, run.supervisor);
 
     v1::TrainingStart report;

@@ -4,6 +4,7 @@
 
 #include "absl/strings/strip.h"
 #include "common/base/random.h"
+#include "worker/models/normalizer.h"
 #include "worker/nn/positions.h"
 
 namespace vla::act {
@@ -19,14 +20,13 @@ int Depth(v1::ActSettings::Backbone backbone) {
 }  // namespace
 
 Policy::Policy(const v1::ActSettings& settings, const v1::DataProfile& data)
-    : settings_(settings) {
+    : Model(data), settings_(settings) {
   const int64_t width = settings.dim_model();
   for (const v1::Feature& feature : data.features()) {
-    if (feature.has_camera()) {
-      cameras_.push_back(feature.name());
-    } else {
-      normalizers_.emplace(feature.name(), feature.vector());
-    }
+    if (!feature.has_camera()) continue;
+    cameras_.push_back(feature.name());
+    for (const v1::DatasetProfile& dataset : data.datasets())
+      lacks_cameras_ |= FindFeature(dataset, feature.name()) == nullptr;
   }
   if (!cameras_.empty()) {
     backbone_ =
@@ -91,22 +91,12 @@ std::vector<LossTerm> Policy::LossTerms() const {
   return {{"l1_loss"}, {"kld_loss", settings_.kl_weight()}};
 }
 
-Batch Policy::Prepare(Batch samples, std::span<const uint64_t> seeds) const {
-  Batch batch;
-  for (const VectorInput& input : inputs_) {
-    batch[input.feature] =
-        normalizers_.at(input.feature).Apply(samples.at(input.feature));
-  }
-  for (const std::string& camera : cameras_) {
-    batch[camera] = samples.at(camera).squeeze(1);
-  }
-  if (!samples.contains(kAction)) return batch;
+Batch Policy::Arrange(Samples samples, std::span<const uint64_t> seeds) const {
+  Batch batch = std::move(samples.tensors);
+  for (const std::string& camera : cameras_)
+    batch[camera] = batch.at(camera).squeeze(1);
+  if (!batch.contains(kAction)) return batch;
 
-  const at::Tensor& padding = batch[PaddingKey(kAction)] =
-      samples.at(PaddingKey(kAction));
-  batch[kAction] = normalizers_.at(kAction)
-                       .Apply(samples.at(kAction))
-                       .masked_fill_(padding.unsqueeze(2), 0);
   std::vector<float> noise;
   for (const uint64_t seed : seeds) {
     RandomStream random(seed);
@@ -118,32 +108,28 @@ Batch Policy::Prepare(Batch samples, std::span<const uint64_t> seeds) const {
   return batch;
 }
 
-std::vector<double> Policy::LossCounts(const Batch& batch) const {
-  const at::Tensor& actions = batch.at(kAction);
-  const at::Tensor real_steps = (~batch.at(PaddingKey(kAction))).sum();
-  std::vector<double> counts = {(real_steps * actions.size(2)).item<double>()};
-  if (settings_.use_vae()) {
-    counts.push_back(static_cast<double>(actions.size(0)));
-  }
-  return counts;
+std::vector<at::Tensor> Policy::LossCounts(const Batch& batch) const {
+  const at::Tensor entries = (~UnknownActions(batch)).flatten(1).sum(1);
+  if (!settings_.use_vae()) return {entries};
+  return {entries, at::ones_like(entries)};
 }
 
 std::vector<at::Tensor> Policy::LossSums(const Batch& batch) const {
   const auto l1_sum = [&](const at::Tensor& style) {
     return (Decode(batch, style) - batch.at(kAction))
         .abs()
-        .masked_fill(batch.at(PaddingKey(kAction)).unsqueeze(2), 0)
-        .sum();
+        .masked_fill(UnknownActions(batch), 0)
+        .flatten(1)
+        .sum(1);
   };
   if (!settings_.use_vae()) return {l1_sum(NeutralStyle(batch))};
   const auto [mean, log_variance] = EncodeStyle(batch);
   return {l1_sum(mean + (log_variance / 2).exp() * batch.at(kStyleNoise)),
-          (mean.square() + log_variance.exp() - log_variance - 1).sum() / 2};
+          (mean.square() + log_variance.exp() - log_variance - 1).sum(1) / 2};
 }
 
-at::Tensor Policy::Predict(const Batch& batch) const {
-  return normalizers_.at(kAction).Undo(
-      Decode(batch, NeutralStyle(batch)).to(at::kCPU, at::kFloat));
+at::Tensor Policy::PredictNormalized(const Batch& batch) const {
+  return Decode(batch, NeutralStyle(batch));
 }
 
 Execution Policy::execution() const {
@@ -170,7 +156,7 @@ Policy::Gaussian Policy::EncodeStyle(const Batch& batch) const {
 }
 
 at::Tensor Policy::NeutralStyle(const Batch& batch) const {
-  return at::zeros({batch.begin()->second.size(0), settings_.latent_dim()},
+  return at::zeros({batch.at(kDatasetKey).size(0), settings_.latent_dim()},
                    queries_->table().options());
 }
 
@@ -181,15 +167,21 @@ Sequence Policy::Observe(const Batch& batch, const at::Tensor& style) const {
   for (const VectorInput& input : inputs_) {
     tokens.push_back(input.projection->Forward(batch.at(input.feature)));
   }
+  std::vector<at::Tensor> absent = {at::zeros(
+      {style.size(0), std::ssize(tokens)}, style.options().dtype(at::kBool))};
   for (const std::string& camera : cameras_) {
     const at::Tensor map = image_projection_->Forward(
         backbone_->Forward(NormalizeImages(batch.at(camera))));
     tokens.push_back(map.permute({0, 2, 3, 1}).flatten(1, 2));
     positions.push_back(
         nn::GridCodes(map.size(2), map.size(3), map.size(1), map.device()));
+    absent.push_back(batch.at(AbsentKey(camera))
+                         .unsqueeze(1)
+                         .expand({-1, tokens.back().size(1)}));
   }
   // Under autocast too, the residual stream is in fp32.
   Sequence sequence = {at::cat(tokens, 1).to(at::kFloat), at::cat(positions)};
+  if (lacks_cameras_) sequence.visible = ~at::cat(absent, 1);
   sequence.tokens = encoder_->Forward(sequence);
   return sequence;
 }

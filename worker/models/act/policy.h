@@ -1,13 +1,11 @@
 #ifndef VLA_WORKER_MODELS_ACT_POLICY_H_
 #define VLA_WORKER_MODELS_ACT_POLICY_H_
 
-#include <map>
 #include <string>
 #include <vector>
 
 #include "worker/models/act/transformer.h"
 #include "worker/models/model.h"
-#include "worker/models/normalizer.h"
 #include "worker/nn/resnet.h"
 
 namespace vla::act {
@@ -26,10 +24,8 @@ class Policy final : public Model {
   Policy(const v1::ActSettings& settings, const v1::DataProfile& data);
 
   std::vector<LossTerm> LossTerms() const override;
-  Batch Prepare(Batch samples, std::span<const uint64_t> seeds) const override;
-  std::vector<double> LossCounts(const Batch& batch) const override;
+  std::vector<at::Tensor> LossCounts(const Batch& batch) const override;
   std::vector<at::Tensor> LossSums(const Batch& batch) const override;
-  at::Tensor Predict(const Batch& batch) const override;
   Execution execution() const override;
 
  private:
@@ -42,6 +38,10 @@ class Policy final : public Model {
     nn::Linear* projection;
   };
 
+  Batch Arrange(Samples samples,
+                std::span<const uint64_t> seeds) const override;
+  at::Tensor PredictNormalized(const Batch& batch) const override;
+
   void AddStyleEncoder(const v1::DataProfile& data);
   Gaussian EncodeStyle(const Batch& batch) const;
   at::Tensor NeutralStyle(const Batch& batch) const;
@@ -50,8 +50,9 @@ class Policy final : public Model {
   at::Tensor Decode(const Batch& batch, const at::Tensor& style) const;
 
   v1::ActSettings settings_;
-  std::map<std::string, Normalizer> normalizers_;
   std::vector<std::string> cameras_;
+  // A mask rules out the fastest attention, so only such a job gets one.
+  bool lacks_cameras_ = false;
 
   // Null or empty without `use_vae`.
   nn::Embedding* style_query_ = nullptr;

@@ -1,11 +1,12 @@
-#ifndef VLA_WORKER_TRAIN_SAMPLE_SOURCE_H_
-#define VLA_WORKER_TRAIN_SAMPLE_SOURCE_H_
+#ifndef VLA_WORKER_MODELS_SAMPLE_SOURCE_H_
+#define VLA_WORKER_MODELS_SAMPLE_SOURCE_H_
 
 #include <cstdint>
 #include <memory>
 #include <span>
 
-#include "worker/models/model.h"
+#include "proto/checkpoint.pb.h"
+#include "worker/models/samples.h"
 
 namespace vla {
 
@@ -15,8 +16,8 @@ class SampleReader {
   virtual ~SampleReader() = default;
 
   // The result depends on nothing but `samples`, which are in
-  // [0, profile().training_samples()).
-  virtual absl::StatusOr<Batch> Read(std::span<const int64_t> samples) = 0;
+  // [0, profile().training_samples()), numbered through the data sets in order.
+  virtual absl::StatusOr<Samples> Read(std::span<const int64_t> samples) = 0;
 };
 
 // The training samples, as the engine sees them. Thread-safe.
@@ -31,4 +32,4 @@ class SampleSource {
 
 }  // namespace vla
 
-#endif  // VLA_WORKER_TRAIN_SAMPLE_SOURCE_H_
+#endif  // VLA_WORKER_MODELS_SAMPLE_SOURCE_H_

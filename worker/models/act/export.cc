@@ -1,0 +1,141 @@
+#include "worker/models/act/export.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "absl/strings/ascii.h"
+#include "worker/models/act/policy.h"
+#include "worker/models/lerobot_folder.h"
+
+namespace vla::act {
+namespace {
+
+nlohmann::ordered_json LeRobotConfig(const v1::ActSettings& act) {
+  using Json = nlohmann::ordered_json;
+  return {
+      {"type", "act"},
+      {"n_obs_steps", 1},
+      {"chunk_size", act.chunk_size()},
+      {"n_action_steps", act.n_action_steps()},
+      {"temporal_ensemble_coeff", act.has_temporal_ensemble_coeff()
+                                      ? Json(act.temporal_ensemble_coeff())
+                                      : Json()},
+      {"vision_backbone", absl::AsciiStrToLower(v1::ActSettings::Backbone_Name(
+                              act.vision_backbone()))},
+      // Or LeRobot would download weights, only to overwrite them.
+      {"pretrained_backbone_weights", nullptr},
+      {"replace_final_stride_with_dilation",
+       act.replace_final_stride_with_dilation()},
+      {"pre_norm", act.pre_norm()},
+      {"dim_model", act.dim_model()},
+      {"n_heads", act.n_heads()},
+      {"dim_feedforward", act.dim_feedforward()},
+      {"feedforward_activation",
+       absl::AsciiStrToLower(
+           v1::ActSettings::Activation_Name(act.feedforward_activation()))},
+      {"n_encoder_layers", act.n_encoder_layers()},
+      {"n_decoder_layers", act.n_decoder_layers()},
+      {"use_vae", act.use_vae()},
+      {"latent_dim", act.latent_dim()},
+      {"n_vae_encoder_layers", act.n_vae_encoder_layers()},
+      {"dropout", act.dropout()},
+      {"kl_weight", act.kl_weight()},
+  };
+}
+
+// The tensors that have an axis along one of the robot's vectors.
+struct RobotAxis {
+  const char* tensor;
+  const char* feature;
+  int axis;
+};
+constexpr auto kRobotAxes = std::to_array<RobotAxis>(
+    {{"model.encoder_robot_state_input_proj.weight", kState, 1},
+     {"model.vae_encoder_robot_state_input_proj.weight", kState, 1},
+     {"model.vae_encoder_action_input_proj.weight", kAction, 1},
+     {"model.action_head.weight", kAction, 0},
+     {"model.action_head.bias", kAction, 0},
+     {"model.encoder_env_state_input_proj.weight", kEnvironmentState, 1}});
+
+// The elements that a robot lacks are zero, so leaving them out changes
+// nothing.
+TensorMap WeightsFor(const v1::DatasetProfile& robot, const Model& model) {
+  TensorMap weights = model.Tensors();
+  for (const auto& [name, feature, axis] : kRobotAxes) {
+    if (!weights.contains(name)) continue;
+    weights[name] = weights[name].detach().index_select(
+        axis, SlotsOf(FindFeature(robot, feature)->vector()));
+  }
+  return weights;
+}
+
+// The profile of a model that was made for `robot` alone.
+absl::StatusOr<v1::DataProfile> ProfileFor(v1::DatasetProfile robot,
+                                           v1::DataProfile data) {
+  const auto shared = std::exchange(*data.mutable_features(), {});
+  for (const v1::Feature& feature : shared) {
+    const v1::Feature* own = FindFeature(robot, feature.name());
+    if (own == nullptr && feature.has_camera()) continue;
+    if (own == nullptr) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          robot.name(), " has no ", feature.name(),
+          ", which LeRobot's ACT cannot leave out. Use `vlactl serve`."));
+    }
+    v1::Feature& kept = *data.add_features() = feature;
+    if (own->has_vector())
+      kept.mutable_vector()->set_width(own->vector().width());
+  }
+  for (v1::Feature& feature : *robot.mutable_features()) {
+    if (feature.has_vector()) feature.mutable_vector()->clear_slots();
+  }
+  data.clear_datasets();
+  *data.add_datasets() = std::move(robot);
+  return data;
+}
+
+// Copies each tensor into the corner of its namesake, whose other elements
+// become zero. Channels of zeros add nothing, so the function stays the same.
+void CopyPadded(const TensorMap& narrow, const Model& wide) {
+  for (const auto& [name, target] : wide.Tensors()) {
+    const at::Tensor& tensor = narrow.at(name);
+    at::Tensor corner = target.detach().zero_();
+    for (int64_t dim = 0; dim < tensor.dim(); ++dim)
+      corner = corner.narrow(dim, 0, tensor.size(dim));
+    corner.copy_(tensor.detach());
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<std::string>> Export(v1::Manifest& manifest,
+                                                const Model& model,
+                                                const fs::path& folder) {
+  VLA_ASSIGN_OR_RETURN(const int chosen, ChooseRobot(manifest.data(), ""));
+  const v1::DatasetProfile robot = manifest.data().datasets(chosen);
+  v1::DataProfile& data = *manifest.mutable_data();
+  VLA_ASSIGN_OR_RETURN(data, ProfileFor(robot, data));
+  v1::ActSettings& settings =
+      *manifest.mutable_job()->mutable_model()->mutable_act();
+  settings.clear_backbone_width();
+  const Policy exported(settings, data);
+  CopyPadded(WeightsFor(robot, model), exported);
+  VLA_ASSIGN_OR_RETURN(std::vector<std::string> warnings,
+                       WriteLeRobotFolder(manifest, LeRobotConfig(settings),
+                                          exported.Tensors(), folder));
+  if (std::ranges::none_of(data.features(), &v1::Feature::has_camera) &&
+      !FindFeature(data, kEnvironmentState)) {
+    warnings.push_back(
+        absl::StrCat("LeRobot cannot load this policy: it refuses ACT with ",
+                     kState, " alone. It needs a data set with a camera or ",
+                     kEnvironmentState, "."));
+  }
+  if (!FindFeature(data, kState)) {
+    warnings.push_back(absl::StrCat(
+        "LeRobot's ACT fails on an observation that lacks ", kState,
+        ", though this policy does not use it. Pass any tensor as that."));
+  }
+  return warnings;
+}
+
+}  // namespace vla::act
