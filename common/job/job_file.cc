@@ -315,6 +315,12 @@ absl::StatusOr<v1::Job> ReadJobFile(const fs::path& path,
 absl::StatusOr<v1::Job> ReviseJob(v1::Job job,
                                   const std::vector<std::string>& overrides,
                                   const fs::path& folder) {
+  // A data set that moves keeps the name that its first path gave it.
+  const v1::Job resolved = WithDefaults(job);
+  for (int i = 0; i < job.data().datasets_size(); ++i) {
+    job.mutable_data()->mutable_datasets(i)->set_name(
+        resolved.data().datasets(i).name());
+  }
   JobReader reader(std::move(job), folder);
   for (const std::string& assignment : overrides)
     reader.ApplyOverride(assignment, folder);

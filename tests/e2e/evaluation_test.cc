@@ -75,8 +75,8 @@ TEST_F(EvaluationE2eTest, ValidationIsInTheRobotsUnits) {
   };
 
   // The action is [episode, frame, 7].
-  const Json data =
-      Json::parse(Contents(LastCheckpoint(job) / "manifest.json"))["data"];
+  const Json data = Json::parse(
+      Contents(LastCheckpoint(job) / "manifest.json"))["data"]["datasets"][0];
   const Json held_out = data["validation_episodes"].at(0);
   const int length = Recording().lengths.at(
       held_out.is_string() ? std::stoi(held_out.get<std::string>())

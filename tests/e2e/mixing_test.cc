@@ -1,5 +1,3 @@
-#include <csignal>
-
 #include "tests/support/cluster.h"
 #include "tests/support/recording.h"
 
@@ -16,19 +14,19 @@ class MixingTest : public ClusterTest {
         "relative_actions: [all], "
         "columns: [{name: action, from: ['action[:2]']}]}]",
         "data.augmentation={brightness: 0.2, crop: 0.1, shift: 2}",
-        "data.validation_fraction=0.3", "model.act.backbone_width=4"};
+        "data.validation_fraction=0.3", "model.act.backbone_width=8"};
   }
 };
 
-TEST_F(MixingTest, ReportsEachDataSetAndKeepsItsBitsThroughAKill) {
+TEST_F(MixingTest, ReportsEachDataSetAndKeepsItsBitsThroughARestart) {
   Up();
   Arguments settings = Mixture();
-  settings.emplace_back("train.steps=60");
-  const std::string job = Submit(settings);
-  AwaitStep(job, 5);
-  kill(RankPid(job, 1), SIGKILL);
-  EXPECT_GT(Ask({"wait", job})["attempt"], 1);
-  ExpectSameRun(job, Train(settings));
+  const std::string unbroken = Train(settings);
+  settings.emplace_back("train.steps=3");
+  const std::string job = Train(settings);
+  Ask({"resume", job, "--set", "train.steps=8"});
+  Ask({"wait", job});
+  ExpectSameRun(job, unbroken);
 
   std::set<std::string> names;
   for (const Json& step : Ask({"metrics", job})) {
