@@ -22,6 +22,9 @@ find_package(PkgConfig REQUIRED)
 find_library(cairo_LIBRARY cairo REQUIRED)
 pkg_check_modules(sqlite REQUIRED IMPORTED_TARGET sqlite3)
 pkg_check_modules(ffmpeg REQUIRED IMPORTED_TARGET libavcodec libavformat libavutil libswscale)
+pkg_check_modules(unicode REQUIRED IMPORTED_TARGET libpcre2-8 libutf8proc)
+add_library(vla_unicode INTERFACE)
+target_link_libraries(vla_unicode INTERFACE PkgConfig::unicode)
 
 # The libraries that any file may use. tests/gpu defines this from its bundle.
 add_library(vla_foundation INTERFACE)

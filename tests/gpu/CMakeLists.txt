@@ -30,6 +30,7 @@ add_library(vla_foundation INTERFACE)
 target_link_libraries(vla_foundation INTERFACE ${libraries} Threads::Threads)
 target_compile_definitions(vla_foundation INTERFACE PROTOBUF_USE_DLLS)
 add_library(GTest::gmock_main ALIAS vla_foundation)
+add_library(vla_unicode ALIAS vla_foundation)
 # First, because PyTorch ships the headers of an older Protobuf.
 include_directories(SYSTEM ${deps}/include ${deps}/generated)
 # As RPATH, the folders count for the libraries' own dependencies too.

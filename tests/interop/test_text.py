@@ -1,0 +1,141 @@
+"""Our tokenizers against the tokenizers package, transformers and SciPy."""
+
+import json
+import os
+import random
+import runpy
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from conftest import BUILD, ROOT
+from tokenizers import Tokenizer
+from transformers import AutoTokenizer, Qwen2Tokenizer
+
+pytestmark = pytest.mark.quick
+reference = SimpleNamespace(**runpy.run_path(ROOT / "tests/reference/text.py"))
+APPENDED = ["<|propri|>", "<|action|>", *(f"<|action_token_{i}|>" for i in range(2048))]
+
+
+def probe(**request):
+    command = [BUILD / "bin/vla-text-probe"]
+    done = subprocess.run(command, input=json.dumps(request), capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def download(model):
+    """In another process, because this one keeps the hub's client offline."""
+    script = "import huggingface_hub as h, sys; print(h.hf_hub_download(*sys.argv[1:]))"
+    command = [sys.executable, "-c", script, model, "tokenizer.json"]
+    online = os.environ | {"HF_HUB_OFFLINE": "0"}
+    done = subprocess.run(command, env=online, capture_output=True, text=True)
+    if done.returncode != 0:
+        pytest.skip(f"cannot download the tokenizer of {model}: {done.stderr[-200:]}")
+    return (ROOT / done.stdout.strip()).read_text()
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    return folder
+
+
+def assert_same_ids(answer, tokenizer, texts):
+    for mode, expected in reference.encode(tokenizer, texts).items():
+        for text, ours, theirs in zip(texts, answer[mode], expected, strict=True):
+            assert ours == theirs, f"{mode}: {text!a}"
+
+
+def assert_agrees(file, count):
+    tokenizer = Tokenizer.from_str(file)
+    texts = reference.strings(2, count)
+    draw = random.Random(3)
+    # The lowest ids are single bytes, which make broken characters.
+    sizes = [300, tokenizer.get_vocab_size(with_added_tokens=False)] * 500
+    ids = [draw.choices(range(size), k=8) for size in sizes]
+    answer = probe(tokenizer=file, texts=texts, ids=ids)
+    assert_same_ids(answer, tokenizer, texts)
+    assert answer["decoded"] == tokenizer.decode_batch(ids, skip_special_tokens=False)
+
+
+@pytest.fixture(scope="module")
+def trained():
+    return reference.train(reference.strings(0, 10000), 4000)
+
+
+@pytest.fixture(scope="module")
+def qwen(trained):
+    """The stages that transformers gives Qwen, around a vocabulary of our own."""
+    model = json.loads(trained.to_str())["model"]
+    tokenizer = Qwen2Tokenizer(vocab=model["vocab"], merges=list(map(tuple, model["merges"])))
+    tokenizer.add_tokens(reference.SPECIAL, special_tokens=True)
+    tokenizer.add_tokens(["<tool_call>"])
+    return tokenizer.backend_tokenizer.to_str()
+
+
+@pytest.mark.parametrize("model", ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"])
+def test_published_tokenizer(model):
+    assert_agrees(download(model), 5000)
+
+
+def test_qwen_style_tokenizer(qwen):
+    assert_agrees(qwen, 5000)
+
+
+def test_every_option(trained):
+    for tokenizer in reference.variants(trained).values():
+        assert_agrees(tokenizer.to_str(), 1000)
+
+
+@pytest.mark.parametrize("kind", ["bytes", "qwen", "qwen from vocab.json"])
+def test_transformers_loads_what_we_write(kind, qwen, tmp_path):
+    texts = [*reference.strings(4, 300), "a<|propri|>\n<|action_token_20|><|action_token_2047|>"]
+    source = {} if kind == "bytes" else {"tokenizer": qwen}
+    settings = {"eos_token": "<|im_end|>"}
+    if source:
+        settings["tokenizer_class"] = "Qwen2Tokenizer"
+    answer = probe(**source, append=reference.SPECIAL + APPENDED, texts=texts, settings=settings)
+    if kind == "qwen from vocab.json":
+        del answer["files"]["tokenizer.json"]
+    loaded = AutoTokenizer.from_pretrained(write(tmp_path, answer["files"]))
+    assert loaded(texts).input_ids == answer["template"]
+    assert loaded(texts, split_special_tokens=True).input_ids == answer["plain"]
+    assert loaded.eos_token == "<|im_end|>"
+    assert answer["template"][-1][-1] == len(loaded) - 1
+
+
+def run_fast(chunks, **request):
+    return probe(chunks=chunks.reshape(len(chunks), -1).tolist(), width=chunks.shape[2], **request)
+
+
+def test_fitted_fast_is_what_the_tokenizers_package_fits_and_loads(tmp_path):
+    chunks = reference.actions(0, 1000, 32, 7)
+    answer = run_fast(chunks)
+    coefficients = reference.quantize(chunks)
+    min_token = json.loads(answer["files"]["processor_config.json"])["min_token"]
+    assert min_token == coefficients.min()
+    texts = reference.spell(coefficients, min_token)
+    loaded = AutoTokenizer.from_pretrained(write(tmp_path, answer["files"]))
+    assert loaded(texts).input_ids == answer["ids"]
+    assert loaded.batch_decode(answer["ids"]) == texts
+    assert loaded.get_vocab() == reference.train(texts, 1024).get_vocab()
+    np.testing.assert_allclose(answer["decoded"], reference.restore(coefficients), atol=1e-6)
+
+
+def test_fast_with_upstreams_alphabet_and_settings():
+    """Its vocabulary starts with the coefficients' own characters, not with the bytes."""
+    min_token = -354
+    coefficients = reference.quantize(chunks := reference.actions(1, 500, 50, 14) * 5)
+    texts = reference.spell(coefficients, min_token)
+    alphabet = [chr(i) for i in range(coefficients.max() - min_token + 1)]
+    tokenizer = reference.train(texts, 2048, alphabet)
+    config = {"scale": 10, "min_token": min_token, "vocab_size": 2048, "time_horizon": None}
+    answer = run_fast(chunks, tokenizer=tokenizer.to_str(), config=json.dumps(config))
+    assert answer["ids"] == reference.encode(tokenizer, texts)["plain"]
+    assert answer["clamped"] == (coefficients < min_token).sum(axis=(1, 2)).tolist()
+    assert any(answer["clamped"])
+    expected = reference.restore(coefficients.clip(min=min_token))
+    np.testing.assert_allclose(answer["decoded"], expected, atol=1e-5)

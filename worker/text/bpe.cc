@@ -1,0 +1,184 @@
+#include "worker/text/bpe.h"
+
+#include <functional>
+#include <queue>
+
+#include "absl/strings/str_split.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+
+namespace vla::text {
+namespace {
+
+absl::Status CheckOptions(const Json& json) {
+  // Older files leave the type out.
+  if (const Json& type = Field(json, "type");
+      !type.is_null() && type != "BPE") {
+    return Unsupported("type", type, "BPE");
+  }
+  VLA_RETURN_IF_ERROR(
+      CheckKeys(json, {"type", "vocab", "merges", "ignore_merges", "dropout",
+                       "unk_token", "fuse_unk", "byte_fallback",
+                       "continuing_subword_prefix", "end_of_word_suffix"}));
+  const Json harmless = {{"dropout", 0},
+                         {"unk_token", nullptr},
+                         {"byte_fallback", false},
+                         {"continuing_subword_prefix", ""},
+                         {"end_of_word_suffix", ""}};
+  for (const auto& [key, off] : harmless.items()) {
+    const Json& value = Field(json, key);
+    if (!value.is_null() && value != off) {
+      return Unsupported(key, value, "a tokenizer without it");
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Json BpeJson(std::span<const std::string> tokens,
+             std::span<const TokenPair> merges) {
+  Json vocabulary = Json::object();
+  for (size_t id = 0; id < tokens.size(); ++id) vocabulary[tokens[id]] = id;
+  Json pairs = Json::array();
+  for (const auto& [left, right] : merges) {
+    pairs.push_back(Json::array({tokens[left], tokens[right]}));
+  }
+  Json json = {{"type", "BPE"}};
+  json["vocab"] = std::move(vocabulary);
+  json["merges"] = std::move(pairs);
+  return json;
+}
+
+absl::StatusOr<Bpe> Bpe::FromJson(const Json& json) {
+  VLA_RETURN_IF_ERROR(CheckOptions(json));
+  Bpe bpe;
+  VLA_ASSIGN_OR_RETURN(bpe.ignore_merges_,
+                       FlagField(json, "ignore_merges", false));
+  VLA_RETURN_IF_ERROR(
+      WithContext(bpe.ReadVocabulary(Field(json, "vocab")), "vocab"));
+  const Json& merges = Field(json, "merges");
+  if (!merges.is_array()) {
+    return absl::InvalidArgumentError("merges: expected a list");
+  }
+  for (size_t i = 0; i < merges.size(); ++i) {
+    if (const absl::Status status = bpe.AddMerge(merges[i]); !status.ok()) {
+      return WithContext(status, absl::StrCat("merges.", i));
+    }
+  }
+  return bpe;
+}
+
+absl::Status Bpe::ReadVocabulary(const Json& json) {
+  if (!json.is_object() || json.empty()) {
+    return absl::InvalidArgumentError("expected an object of tokens and ids");
+  }
+  tokens_.resize(json.size());
+  ids_.reserve(json.size());
+  std::vector<bool> taken(json.size());
+  for (const auto& [token, value] : json.items()) {
+    const size_t id =
+        value.is_number_unsigned() ? value.get<size_t>() : SIZE_MAX;
+    if (id >= taken.size() || taken[id]) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(Quoted(token), " needs an id of its own, from 0 to ",
+                       taken.size() - 1));
+    }
+    taken[id] = true;
+    tokens_[id] = token;
+    ids_[token] = static_cast<int32_t>(id);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Bpe::AddMerge(const Json& json) {
+  std::vector<std::string> parts;
+  if (json.is_string()) {
+    parts = absl::StrSplit(json.get_ref<const std::string&>(),
+                           absl::MaxSplits(' ', 2));
+  } else if (json.is_array() && json.size() == 2 && json[0].is_string() &&
+             json[1].is_string()) {
+    json.get_to(parts);
+  }
+  if (parts.size() != 2) {
+    return absl::InvalidArgumentError(R"(expected "A B" or ["A", "B"])");
+  }
+  parts.push_back(parts[0] + parts[1]);
+  std::vector<int32_t> ids;
+  for (const std::string& part : parts) {
+    const std::optional<int32_t> id = Find(part);
+    if (!id) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(Quoted(part), " is not in the vocabulary"));
+    }
+    ids.push_back(*id);
+  }
+  rules_[{ids[0], ids[1]}] = {static_cast<int32_t>(merges_.size()), ids[2]};
+  merges_.emplace_back(ids[0], ids[1]);
+  return absl::OkStatus();
+}
+
+Json Bpe::ToJson() const {
+  Json json = BpeJson(tokens_, merges_);
+  json["ignore_merges"] = ignore_merges_;
+  return json;
+}
+
+std::string Bpe::MergesText() const {
+  std::string text = "#version: 0.2\n";
+  for (const auto& [left, right] : merges_) {
+    absl::StrAppend(&text, tokens_[left], " ", tokens_[right], "\n");
+  }
+  return text;
+}
+
+std::optional<int32_t> Bpe::Find(std::string_view token) const {
+  const auto found = ids_.find(token);
+  if (found == ids_.end()) return std::nullopt;
+  return found->second;
+}
+
+void Bpe::Merge(std::span<const int32_t> word,
+                std::vector<int64_t>& ids) const {
+  // A linked list, from which a merge drops the right one of its two tokens.
+  struct Node {
+    int32_t id;
+    int32_t previous;
+    int32_t next;
+  };
+  constexpr int32_t kDropped = -1;
+  const auto end = static_cast<int32_t>(word.size());
+  std::vector<Node> nodes(end);
+  for (int32_t i = 0; i < end; ++i) nodes[i] = {word[i], i - 1, i + 1};
+
+  const auto rule_at = [&](int32_t left) -> const Rule* {
+    if (left < 0 || nodes[left].next == end) return nullptr;
+    const auto found =
+        rules_.find(TokenPair(nodes[left].id, nodes[nodes[left].next].id));
+    return found == rules_.end() ? nullptr : &found->second;
+  };
+  using Candidate = std::pair<int32_t, int32_t>;  // Rank, then place.
+  std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> queue;
+  const auto offer = [&](int32_t left) {
+    if (const Rule* rule = rule_at(left)) queue.emplace(rule->rank, left);
+  };
+  for (int32_t i = 0; i < end; ++i) offer(i);
+
+  while (!queue.empty()) {
+    const auto [rank, left] = queue.top();
+    queue.pop();
+    // Another merge may have taken one of the two since.
+    const Rule* rule = rule_at(left);
+    if (rule == nullptr || rule->rank != rank) continue;
+    Node& node = nodes[left];
+    nodes[node.next].id = kDropped;
+    node.id = rule->result;
+    node.next = nodes[node.next].next;
+    if (node.next != end) nodes[node.next].previous = left;
+    offer(node.previous);
+    offer(left);
+  }
+  for (int32_t i = 0; i != end; i = nodes[i].next) ids.push_back(nodes[i].id);
+}
+
+}  // namespace vla::text

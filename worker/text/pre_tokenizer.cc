@@ -1,0 +1,177 @@
+#include "worker/text/pre_tokenizer.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "common/base/status.h"
+
+namespace vla::text {
+namespace {
+
+constexpr size_t kMaxSteps = 16;
+
+// GPT-2's, which ByteLevel implies.
+constexpr std::string_view kWordPattern =
+    R"('(?:[stmd]|re|ve|ll)| ?(?:\p{L}+|\p{N}+|[^\s\p{L}\p{N}]+)|\s+(?!\S)|\s+)";
+
+struct Piece {
+  std::string_view text;
+  bool matched;
+};
+
+// The matches, and what lies between them.
+std::vector<Piece> Pieces(std::string_view text,
+                          const std::vector<std::string_view>& matches) {
+  std::vector<Piece> pieces;
+  for (const std::string_view match : matches) {
+    const size_t gap = match.data() - text.data();
+    if (gap > 0) pieces.push_back({text.substr(0, gap), false});
+    pieces.push_back({match, true});
+    text.remove_prefix(gap + match.size());
+  }
+  if (!text.empty()) pieces.push_back({text, false});
+  return pieces;
+}
+
+absl::StatusOr<Pattern> ReadPattern(const Json& json) {
+  VLA_RETURN_IF_ERROR(CheckKeys(json, {"Regex", "String"}));
+  const bool literal = json.contains("String");
+  VLA_ASSIGN_OR_RETURN(const std::string source,
+                       StringField(json, literal ? "String" : "Regex"));
+  return literal ? Pattern::Literal(source) : Pattern::Compile(source);
+}
+
+}  // namespace
+
+absl::StatusOr<PreTokenizer> PreTokenizer::FromJson(const Json& json) {
+  PreTokenizer result;
+  if (!json.is_null()) VLA_RETURN_IF_ERROR(result.Add(json));
+  if (!result.has_byte_level_) {
+    return absl::UnimplementedError(
+        "one without ByteLevel is not supported; use a byte-level tokenizer");
+  }
+  return result;
+}
+
+absl::Status PreTokenizer::Add(const Json& json) {
+  VLA_ASSIGN_OR_RETURN(const std::string type, StringField(json, "type"));
+  if (type == "Sequence") {
+    VLA_RETURN_IF_ERROR(CheckKeys(json, {"type", "pretokenizers"}));
+    const Json& parts = Field(json, "pretokenizers");
+    if (!parts.is_array()) {
+      return absl::InvalidArgumentError("pretokenizers: expected a list");
+    }
+    for (const Json& part : parts) VLA_RETURN_IF_ERROR(Add(part));
+    return absl::OkStatus();
+  }
+  if (has_byte_level_) return Unsupported("type", type, "ByteLevel last");
+  if (steps_.size() == kMaxSteps) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("more than ", kMaxSteps, " steps"));
+  }
+  if (type == "Split") return WithContext(AddSplit(json), type);
+  if (type == "Digits") return WithContext(AddDigits(json), type);
+  if (type == "ByteLevel") return WithContext(AddByteLevel(json), type);
+  return Unsupported("type", type, "ByteLevel, Digits, Sequence or Split");
+}
+
+absl::Status PreTokenizer::AddSplit(const Json& json) {
+  // In the order of Behavior.
+  constexpr std::array<std::string_view, 5> kBehaviors = {
+      "Isolated", "Removed", "MergedWithPrevious", "MergedWithNext",
+      "Contiguous"};
+  VLA_RETURN_IF_ERROR(
+      CheckKeys(json, {"type", "pattern", "behavior", "invert"}));
+  Step& step = steps_.emplace_back();
+  VLA_ASSIGN_OR_RETURN(
+      step.pattern,
+      WithContext(ReadPattern(Field(json, "pattern")), "pattern"));
+  VLA_ASSIGN_OR_RETURN(step.invert, FlagField(json, "invert", false));
+  VLA_ASSIGN_OR_RETURN(const std::string name, StringField(json, "behavior"));
+  const auto* found = std::ranges::find(kBehaviors, name);
+  if (found == kBehaviors.end()) {
+    return Unsupported("behavior", name, "one such as Isolated");
+  }
+  step.behavior = static_cast<Behavior>(found - kBehaviors.begin());
+  return absl::OkStatus();
+}
+
+absl::Status PreTokenizer::AddDigits(const Json& json) {
+  VLA_RETURN_IF_ERROR(CheckKeys(json, {"type", "individual_digits"}));
+  VLA_ASSIGN_OR_RETURN(const bool individual,
+                       FlagField(json, "individual_digits", false));
+  VLA_ASSIGN_OR_RETURN(steps_.emplace_back().pattern,
+                       Pattern::Compile(individual ? R"(\p{N})" : R"(\p{N}+)"));
+  return absl::OkStatus();
+}
+
+absl::Status PreTokenizer::AddByteLevel(const Json& json) {
+  VLA_RETURN_IF_ERROR(CheckKeys(
+      json, {"type", "add_prefix_space", "trim_offsets", "use_regex"}));
+  has_byte_level_ = true;
+  Step& step = steps_.emplace_back();
+  VLA_ASSIGN_OR_RETURN(step.add_prefix_space,
+                       FlagField(json, "add_prefix_space", true));
+  VLA_ASSIGN_OR_RETURN(const bool split, FlagField(json, "use_regex", true));
+  if (split) {
+    VLA_ASSIGN_OR_RETURN(step.pattern, Pattern::Compile(kWordPattern));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status PreTokenizer::Step::Apply(std::string text,
+                                       std::vector<std::string>& words) const {
+  if (add_prefix_space && !text.starts_with(' ')) text.insert(0, " ");
+  if (!pattern) {
+    words.push_back(std::move(text));
+    return absl::OkStatus();
+  }
+  VLA_ASSIGN_OR_RETURN(const auto matches, pattern->FindAll(text));
+  std::optional<bool> previous;
+  for (const Piece& piece : Pieces(text, matches)) {
+    const bool matched = piece.matched != invert;
+    if (behavior == Behavior::kRemoved && matched) continue;
+    const bool joins =
+        (behavior == Behavior::kContiguous && previous == matched) ||
+        (behavior == (matched ? Behavior::kMergedWithPrevious
+                              : Behavior::kMergedWithNext) &&
+         previous == !matched);
+    (joins ? words.back() : words.emplace_back()) += piece.text;
+    previous = matched;
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<std::string>> PreTokenizer::Split(
+    std::string_view text) const {
+  std::vector<std::string> words;
+  if (!text.empty()) words.emplace_back(text);
+  for (const Step& step : steps_) {
+    for (std::string& word : std::exchange(words, {})) {
+      VLA_RETURN_IF_ERROR(step.Apply(std::move(word), words));
+    }
+  }
+  return words;
+}
+
+Json ByteLevelJson(bool use_regex) {
+  return {{"type", "ByteLevel"},
+          {"add_prefix_space", false},
+          {"trim_offsets", true},
+          {"use_regex", use_regex}};
+}
+
+std::string ByteLevelFile(const Json& model, bool use_regex) {
+  const Json file = {{"version", "1.0"},
+                     {"truncation", nullptr},
+                     {"padding", nullptr},
+                     {"normalizer", nullptr},
+                     {"pre_tokenizer", ByteLevelJson(use_regex)},
+                     {"model", model},
+                     {"post_processor", nullptr},
+                     {"decoder", ByteLevelJson(use_regex)}};
+  return file.dump();
+}
+
+}  // namespace vla::text
