@@ -90,17 +90,17 @@ TEST_P(FamilyTest, ChangesEveryParameterAndNoBuffer) {
   const auto checkpoint = Must(
       Checkpoint::Open(run.checkpoints.at(0), Checkpoint::Use::kInference));
   const TensorMap trained = Must(checkpoint.LoadModel(at::kCPU))->Tensors();
-  const auto fresh = Must(FamilyOf(job).Build(job, data_.profile(), {}));
+  const auto fresh = Must(NewModel(job, data_));
   fresh->Initialize(job.train().seed());
   for (const nn::Weight& weight : fresh->Weights()) {
     EXPECT_EQ(weight.tensor.equal(trained.at(weight.name)),
-              !weight.is_parameter)
+              !weight.is_parameter || fresh->GroupOf(weight).frozen())
         << weight.name;
   }
 }
 
 TEST_P(FamilyTest, PaddedValuesDoNotReachTheLoss) {
-  const auto model = Must(FamilyOf(Job()).Build(Job(), data_.profile(), {}));
+  const auto model = Must(NewModel(Job(), data_));
   model->Allocate(TestDevice());
   model->Initialize(0);
   const auto sums = [&](const Samples& samples) {

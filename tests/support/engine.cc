@@ -72,7 +72,13 @@ const std::map<std::string, std::string>& TinyModels() {
       {"act",
        "act { chunk_size: 4 n_action_steps: 4 dim_model: 16 n_heads: 2 "
        "dim_feedforward: 32 n_encoder_layers: 1 n_vae_encoder_layers: 1 "
-       "latent_dim: 4 dropout: 0 }"}};
+       "latent_dim: 4 dropout: 0 }"},
+      {"wall_x",
+       "wall_x { action_horizon: 4 resolution: 16 decoder { hidden_size: 16 "
+       "intermediate_size: 24 num_hidden_layers: 2 num_attention_heads: 2 "
+       "num_key_value_heads: 1 initializer_range: 0.2 } vision { depth: 2 "
+       "hidden_size: 8 intermediate_size: 12 num_heads: 1 patch_size: 2 "
+       "window_size: 8 } }"}};
   return *models;
 }
 
@@ -103,9 +109,14 @@ SyntheticData::SyntheticData(const v1::Job& job, bool with_camera,
     camera.mutable_camera()->set_width(kPictureSize);
   }
   *description.add_features() = Vector(kAction);
+  v1::Feature& task = *description.add_features();
+  task.set_name(kTask);
+  task.mutable_text();
+  needs_ = Must(FamilyOf(job).Needs(job, description));
+  if (std::ranges::count(needs_.windows, kTask, &Window::feature) == 0)
+    description.mutable_features()->RemoveLast();
   description = OneRobot(samples, description);
   description.set_fingerprint("synthetic");
-  needs_ = Must(FamilyOf(job).Needs(job, description));
 }
 
 std::unique_ptr<SampleReader> SyntheticData::NewReader() const {
@@ -113,11 +124,16 @@ std::unique_ptr<SampleReader> SyntheticData::NewReader() const {
 }
 
 Samples SyntheticData::Read(std::span<const int64_t> samples) const {
+  Samples read = {{}, std::vector<int64_t>(samples.size())};
   std::map<std::string, std::vector<at::Tensor>> parts;
   for (const int64_t sample : samples) {
     const at::Generator generator = at::detail::createCPUGenerator(sample);
     const at::Tensor state = at::randn({kWidth}, generator);
     for (const Window& window : needs_.windows) {
+      if (window.feature == kTask) {
+        read.tasks.emplace_back(sample % 3 == 0 ? "wave" : "pick up the cup");
+        continue;
+      }
       const int64_t length = std::ssize(window.offsets);
       at::Tensor values = state * at::arange(1, length + 1).unsqueeze(1).sin();
       if (FindFeature(description, window.feature)->has_camera()) {
@@ -131,10 +147,17 @@ Samples SyntheticData::Read(std::span<const int64_t> samples) const {
           at::arange(length) >= std::max<int64_t>(1, length - sample % 4));
     }
   }
-  Samples read = {{}, std::vector<int64_t>(samples.size())};
   for (const auto& [key, tensors] : parts)
     read.tensors[key] = at::stack(tensors);
   return read;
+}
+
+absl::StatusOr<std::unique_ptr<Model>> NewModel(const v1::Job& job,
+                                                const SampleSource& source) {
+  v1::DataProfile data = source.profile();
+  VLA_ASSIGN_OR_RETURN(const Assets assets,
+                       FamilyOf(job).Begin(job, source, data));
+  return FamilyOf(job).Build(job, data, assets);
 }
 
 std::vector<double> Recorder::Losses() const {

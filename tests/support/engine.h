@@ -50,6 +50,10 @@ class SyntheticData final : public SampleSource {
   DataNeeds needs_;
 };
 
+// As a new run builds it, with its weights unfilled.
+absl::StatusOr<std::unique_ptr<Model>> NewModel(const v1::Job& job,
+                                                const SampleSource& source);
+
 class Recorder final : public Supervisor {
  public:
   void OnStart(const v1::TrainingStart& report) override { start = report; }

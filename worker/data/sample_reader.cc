@@ -20,7 +20,21 @@ class JobData::Reader final : public SampleReader {
   }
 
   absl::StatusOr<Samples> Read(std::span<const int64_t> numbers) override {
-    Samples samples = Blank(std::ssize(numbers));
+    return ReadWindows(numbers, data_.needs_.windows);
+  }
+
+  absl::StatusOr<Samples> Skim(std::span<const int64_t> numbers) override {
+    std::vector<Window> windows = data_.needs_.windows;
+    std::erase_if(windows, [&](const Window& window) {
+      return FindFeature(data_.profile_, window.feature)->has_camera();
+    });
+    return ReadWindows(numbers, windows);
+  }
+
+ private:
+  absl::StatusOr<Samples> ReadWindows(std::span<const int64_t> numbers,
+                                      std::span<const Window> windows) {
+    Samples samples = Blank(std::ssize(numbers), windows);
     for (int64_t i = 0; i < std::ssize(numbers); ++i) {
       const Part::Run& run = part_.RunOf(numbers[i]);
       samples.datasets[i] = run.dataset;
@@ -28,17 +42,16 @@ class JobData::Reader final : public SampleReader {
         VLA_ASSIGN_OR_RETURN(samples.conversations[i],
                              file->Read(run.episode, decoder_));
       }
-      for (const Window& window : data_.needs_.windows)
+      for (const Window& window : windows)
         VLA_RETURN_IF_ERROR(
             ReadWindow(window, run, numbers[i] - run.first_sample, i, samples));
     }
     return samples;
   }
 
- private:
-  Samples Blank(int64_t count) const {
+  Samples Blank(int64_t count, std::span<const Window> windows) const {
     Samples samples = {{}, std::vector<int64_t>(count)};
-    for (const Window& window : data_.needs_.windows) {
+    for (const Window& window : windows) {
       const v1::Feature& feature = *FindFeature(data_.profile_, window.feature);
       const int64_t length = std::ssize(window.offsets);
       if (feature.has_text()) {

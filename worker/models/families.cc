@@ -2,6 +2,7 @@
 #include "absl/log/absl_log.h"
 #include "worker/models/act/family.h"
 #include "worker/models/model.h"
+#include "worker/models/wall_x/family.h"
 
 namespace vla {
 
@@ -9,6 +10,8 @@ const Family& FamilyOf(const v1::Job& job) {
   switch (job.model().family_case()) {
     case v1::ModelSettings::kAct:
       return ActFamily();
+    case v1::ModelSettings::kWallX:
+      return WallXFamily();
     case v1::ModelSettings::FAMILY_NOT_SET:
       break;
   }

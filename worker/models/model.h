@@ -70,6 +70,13 @@ class Model : public nn::Module {
   at::Tensor PredictMean(const Batch& batch) const;
   virtual Execution execution() const = 0;
 
+  // How the family trains a parameter. The job's own groups override its rate
+  // and its decay, but what it freezes stays frozen.
+  virtual v1::OptimizerSettings::Group GroupOf(
+      const nn::Weight& /*parameter*/) const {
+    return {};
+  }
+
   // Parameters and buffers by name; not copies.
   TensorMap Tensors() const;
   const v1::DataProfile& data() const { return data_; }

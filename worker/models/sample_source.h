@@ -18,6 +18,10 @@ class SampleReader {
   // The result depends on nothing but `samples`, which are in
   // [0, profile().training_samples()), numbered through the data sets in order.
   virtual absl::StatusOr<Samples> Read(std::span<const int64_t> samples) = 0;
+  // The same, but it may leave out the cameras, which take most of the time.
+  virtual absl::StatusOr<Samples> Skim(std::span<const int64_t> samples) {
+    return Read(samples);
+  }
 };
 
 // The training samples, as the engine sees them. Thread-safe.

@@ -18,6 +18,12 @@ class Bf16Autocast {
   at::DeviceType device_;
 };
 
+// While it lives, this thread computes as if there were no Bf16Autocast.
+class FullPrecision {
+ private:
+  c10::impl::ExcludeDispatchKeyGuard guard_{c10::autocast_dispatch_keyset};
+};
+
 }  // namespace vla::nn
 
 #endif  // VLA_WORKER_NN_AUTOCAST_H_

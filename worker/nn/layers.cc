@@ -24,8 +24,9 @@ Linear::Linear(int64_t inputs, int64_t outputs)
     : Linear(inputs, outputs, FanInUniform(inputs), FanInUniform(inputs)) {}
 
 Linear::Linear(int64_t inputs, int64_t outputs, Init weight, Init bias)
-    : weight_(AddParameter("weight", {outputs, inputs}, std::move(weight))),
-      bias_(AddParameter("bias", {outputs}, std::move(bias))) {}
+    : weight_(AddParameter("weight", {outputs, inputs}, std::move(weight))) {
+  if (bias) bias_ = AddParameter("bias", {outputs}, std::move(bias));
+}
 
 at::Tensor Linear::Forward(const at::Tensor& x) const {
   return at::linear(x, weight_, bias_);
@@ -39,8 +40,26 @@ at::Tensor LayerNorm::Forward(const at::Tensor& x) const {
   return at::layer_norm(x, weight_.sizes(), weight_, bias_, kNormEpsilon);
 }
 
-Embedding::Embedding(int64_t rows, int64_t width)
-    : weight_(AddParameter("weight", {rows, width}, Normal(1))) {}
+RmsNorm::RmsNorm(int64_t width, double epsilon)
+    : epsilon_(epsilon),
+      weight_(AddParameter("weight", {width}, Constant(1))) {}
+
+at::Tensor RmsNorm::Forward(const at::Tensor& x) const {
+  return at::rms_norm(x.to(at::kFloat), weight_.sizes(), weight_, epsilon_);
+}
+
+GatedMlp::GatedMlp(int64_t width, int64_t inner, const Init& weight,
+                   const Init& bias)
+    : gate_(Add<Linear>("gate_proj", width, inner, weight, bias)),
+      up_(Add<Linear>("up_proj", width, inner, weight, bias)),
+      down_(Add<Linear>("down_proj", inner, width, weight, bias)) {}
+
+at::Tensor GatedMlp::Forward(const at::Tensor& x) const {
+  return down_->Forward(at::silu(gate_->Forward(x)) * up_->Forward(x));
+}
+
+Embedding::Embedding(int64_t rows, int64_t width, Init init)
+    : weight_(AddParameter("weight", {rows, width}, std::move(init))) {}
 
 Conv2d::Conv2d(const Shape& shape) : Conv2d(shape, FanInUniform(FanIn(shape))) {
   bias_ = AddParameter("bias", {shape.outputs}, FanInUniform(FanIn(shape)));

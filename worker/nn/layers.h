@@ -2,6 +2,7 @@
 #ifndef VLA_WORKER_NN_LAYERS_H_
 #define VLA_WORKER_NN_LAYERS_H_
 
+#include <cstddef>
 #include <cstdint>
 
 #include "worker/nn/module.h"
@@ -12,12 +13,16 @@ namespace vla::nn {
 Init FanInUniform(int64_t inputs);
 Init XavierUniform(int64_t inputs, int64_t outputs);
 
+// In place of a bias's Init.
+inline constexpr std::nullptr_t kNoBias = nullptr;
+
 class Linear : public Module {
  public:
   Linear(int64_t inputs, int64_t outputs);
   Linear(int64_t inputs, int64_t outputs, Init weight, Init bias);
 
   at::Tensor Forward(const at::Tensor& x) const;
+  const at::Tensor& weight() const { return weight_; }
 
  private:
   at::Tensor weight_;
@@ -35,9 +40,34 @@ class LayerNorm : public Module {
   at::Tensor bias_;
 };
 
+// In fp32, whatever its input.
+class RmsNorm : public Module {
+ public:
+  RmsNorm(int64_t width, double epsilon);
+
+  at::Tensor Forward(const at::Tensor& x) const;
+
+ private:
+  double epsilon_;
+  at::Tensor weight_;
+};
+
+// SwiGLU: down(SiLU(gate x) * up x), under transformers' names.
+class GatedMlp : public Module {
+ public:
+  GatedMlp(int64_t width, int64_t inner, const Init& weight, const Init& bias);
+
+  at::Tensor Forward(const at::Tensor& x) const;
+
+ private:
+  Linear* gate_;
+  Linear* up_;
+  Linear* down_;
+};
+
 class Embedding : public Module {
  public:
-  Embedding(int64_t rows, int64_t width);
+  Embedding(int64_t rows, int64_t width, Init init = Normal(1));
 
   const at::Tensor& table() const { return weight_; }
 

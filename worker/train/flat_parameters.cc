@@ -40,7 +40,8 @@ absl::Status NoMatch(const nn::Module& model, int index,
 }  // namespace
 
 absl::StatusOr<FlatParameters> FlatParameters::Adopt(
-    const nn::Module& model, const v1::OptimizerSettings& settings) {
+    const nn::Module& model, const v1::OptimizerSettings& settings,
+    const DefaultGroup& default_group) {
   FlatParameters flat;
   const auto& groups = settings.groups();
   std::vector<bool> matched(groups.size());
@@ -52,8 +53,11 @@ absl::StatusOr<FlatParameters> FlatParameters::Adopt(
       return fnmatch(group.match().c_str(), weight.name.c_str(), 0) == 0;
     });
     v1::OptimizerSettings::Group group;
+    if (default_group) group = default_group(weight);
     if (found != groups.end()) {
-      group = *found;
+      const bool frozen = group.frozen() || found->frozen();
+      group.MergeFrom(*found);
+      group.set_frozen(frozen);
       matched[found - groups.begin()] = true;
     }
     weight.tensor.set_requires_grad(!group.frozen());

@@ -2,6 +2,7 @@
 #define VLA_WORKER_TRAIN_FLAT_PARAMETERS_H_
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -29,11 +30,16 @@ class FlatParameters {
     double weight_decay;
   };
 
+  // See Model::GroupOf().
+  using DefaultGroup =
+      std::function<v1::OptimizerSettings::Group(const nn::Weight&)>;
+
   // Freezes what the settings' groups freeze, and moves the other parameters
   // into values(). Their contents are lost: fill them afterwards.
   // Refuses a group that matches nothing.
   static absl::StatusOr<FlatParameters> Adopt(
-      const nn::Module& model, const v1::OptimizerSettings& settings);
+      const nn::Module& model, const v1::OptimizerSettings& settings,
+      const DefaultGroup& default_group = nullptr);
 
   // The last to be used in a forward pass is first, as backward reaches them.
   const std::vector<Entry>& entries() const { return entries_; }

@@ -1,5 +1,6 @@
 #include "worker/train/learner.h"
 
+#include <functional>
 #include <optional>
 #include <utility>
 
@@ -11,8 +12,10 @@ namespace vla {
 absl::StatusOr<std::unique_ptr<Learner>> Learner::Create(
     const v1::TrainSettings& settings, Model& model, const Collective& ranks) {
   model.Allocate(ranks.device());
-  VLA_ASSIGN_OR_RETURN(FlatParameters parameters,
-                       FlatParameters::Adopt(model, settings.optimizer()));
+  VLA_ASSIGN_OR_RETURN(
+      FlatParameters parameters,
+      FlatParameters::Adopt(model, settings.optimizer(),
+                            std::bind_front(&Model::GroupOf, &model)));
   return std::make_unique<Learner>(settings, model, ranks,
                                    std::move(parameters));
 }
@@ -68,9 +71,12 @@ PendingUpdate Learner::Update(const std::vector<MicroBatch>& micro_batches,
     wait_for_counts();
     clock.Mark("reduce_seconds");
     if (&micro_batch == &micro_batches.back()) reducer_.BeginLastPass();
-    (pass_sums.sum(1) * term_weights_ / counts.sum(1).clamp_min(1))
-        .sum()
-        .backward();
+    // In a mixture, some samples may reach no parameter that is trained.
+    if (pass_sums.requires_grad()) {
+      (pass_sums.sum(1) * term_weights_ / counts.sum(1).clamp_min(1))
+          .sum()
+          .backward();
+    }
     clock.Mark("backward_seconds");
   }
 

@@ -1,0 +1,53 @@
+# A small Wall-X learns, from random weights, to move the one of two blocks that the
+# instruction names. It takes minutes on one core:
+#
+#   vlactl simulate --blocks 2 --episodes 2000 --to examples/two-blocks
+#   vlactl submit examples/wall-x-tabletop.yaml --watch
+model:
+  wall_x:
+    action_horizon: 2
+    n_action_steps: 1
+    noise_draws: 4
+    num_inference_timesteps: 4
+    decoder:
+      hidden_size: 64
+      intermediate_size: 128
+      num_hidden_layers: 2
+      num_attention_heads: 4
+      num_key_value_heads: 4
+      rope_theta: 10000
+      initializer_range: 0.06
+    # A picture is one token of 4x4 patches. The tower has no absolute positions, so
+    # the layer that merges patches is the quickest to learn where things are.
+    resolution: -1
+    min_pixels: 1024
+    vision:
+      depth: 1
+      hidden_size: 32
+      intermediate_size: 64
+      num_heads: 1
+      patch_size: 8
+      spatial_merge_size: 4
+      temporal_patch_size: 1
+
+data:
+  datasets:
+    - path: two-blocks
+  image_size: [32, 32]
+  loader_threads: 1
+
+train:
+  steps: 6000
+  batch_size: 32
+  optimizer:
+    lr: 2e-3
+    betas: [0.9, 0.98]
+    weight_decay: 0.05
+    max_grad_norm: 1
+  schedule:
+    kind: cosine
+    warmup_steps: 100
+
+evaluation:
+  suites:
+    - tabletop: {episodes: 200, blocks: 2}

@@ -1,0 +1,253 @@
+#include "worker/models/wall_x/assets.h"
+
+#include <algorithm>
+#include <future>
+#include <optional>
+#include <utility>
+
+#include "worker/models/wall_x/batcher.h"
+#include "worker/models/wall_x/statistics.h"
+#include "worker/text/tokenizer_fitting.h"
+#include "worker/text/unicode.h"
+
+namespace vla::wall_x {
+namespace {
+
+constexpr int64_t kMaxConfigBytes = 1 << 20;
+constexpr int64_t kDefaultFittedVocabulary = 1024;
+// Tokenizers are fitted to at most this many, over all data sets of a kind.
+constexpr int64_t kRobotSamples = 8192;
+constexpr int64_t kConversationSamples = 1024;
+
+bool IsFolder(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_directory(path, ignored);
+}
+
+fs::path FileIn(const fs::path& file_or_folder, const char* name) {
+  return IsFolder(file_or_folder) ? file_or_folder / name : file_or_folder;
+}
+
+// The folder of the last pretrained model that has the file, or nothing.
+std::optional<fs::path> SourceWith(const v1::Job& job, const char* name) {
+  std::optional<fs::path> found;
+  for (const v1::Pretrained& entry : job.pretrained()) {
+    const fs::path path = entry.path();
+    const fs::path folder = IsFolder(path) ? path : path.parent_path();
+    if (entry.into().empty() && Exists(folder / name)) found = folder;
+  }
+  return found;
+}
+
+absl::StatusOr<Config> ReadSourceConfig(const v1::Job& job) {
+  const v1::WallXSettings& settings = job.model().wall_x();
+  const auto source = settings.has_config_path() ? settings.config_path()
+                                                 : SourceWith(job, kConfigFile);
+  if (!source) return Config();
+  const fs::path path = FileIn(*source, kConfigFile);
+  VLA_ASSIGN_OR_RETURN(const std::string text, ReadFile(path, kMaxConfigBytes));
+  return WithContext(ReadConfig(text), path.string());
+}
+
+// Calls `visit` with samples that are spread evenly over the data sets of one
+// kind, a few at a time.
+absl::Status SkimEvenly(const SampleSource& source, bool conversations,
+                        const std::function<void(Samples)>& visit) {
+  const auto& datasets = source.profile().datasets();
+  const int64_t sets = std::ranges::count(datasets, conversations,
+                                          &v1::DatasetProfile::conversations);
+  const size_t at_once = conversations ? 4 : 256;
+  std::vector<int64_t> numbers;
+  int64_t first = 0;
+  for (const v1::DatasetProfile& dataset : datasets) {
+    const int64_t size = dataset.training_samples();
+    if (dataset.conversations() == conversations) {
+      const int64_t count = std::min(
+          size, (conversations ? kConversationSamples : kRobotSamples) / sets);
+      for (int64_t i = 0; i < count; ++i)
+        numbers.push_back(first + i * size / count);
+    }
+    first += size;
+  }
+  // A reader takes its thread for a loader's.
+  return std::async(
+             std::launch::async,
+             [&]() -> absl::Status {
+               const std::unique_ptr<SampleReader> reader = source.NewReader();
+               for (std::span rest(numbers); !rest.empty();) {
+                 const auto some = rest.first(std::min(at_once, rest.size()));
+                 rest = rest.subspan(some.size());
+                 VLA_ASSIGN_OR_RETURN(Samples samples, reader->Skim(some));
+                 visit(std::move(samples));
+               }
+               return absl::OkStatus();
+             })
+      .get();
+}
+
+void CollectTexts(const Samples& samples, std::vector<std::string>& texts) {
+  constexpr size_t kMaxBytes = 16 << 10;
+  const auto add = [&](const std::string& words) {
+    texts.push_back(text::RepairUtf8(words.substr(0, kMaxBytes)));
+  };
+  for (const std::string& task : samples.tasks) add(" " + task);
+  for (const Conversation& conversation : samples.conversations) {
+    for (const Turn& turn : conversation) {
+      for (const Turn::Part& part : turn.parts) {
+        if (const auto* words = std::get_if<std::string>(&part)) add(*words);
+      }
+    }
+  }
+}
+
+absl::StatusOr<Tokenizer> FitText(const Config& config,
+                                  const SampleSource& source) {
+  std::vector<std::string> texts;
+  for (const bool conversations : {false, true}) {
+    VLA_RETURN_IF_ERROR(
+        SkimEvenly(source, conversations,
+                   [&](const Samples& some) { CollectTexts(some, texts); }));
+  }
+  std::vector<std::string> phrases = {qwen::kDefaultSystemTurn,
+                                      qwen::kAssistantRole, kObservationWords,
+                                      kInstructionWords, kRequestWords};
+  for (const Camera& camera : config.cameras)
+    phrases.push_back(text::RepairUtf8(CameraWords(camera)));
+  VLA_ASSIGN_OR_RETURN(const Tokenizer fitted,
+                       FitTokenizer(texts, phrases,
+                                    config.settings.has_fitted_vocab_size()
+                                        ? config.settings.fitted_vocab_size()
+                                        : kDefaultFittedVocabulary));
+  return fitted.WithSpecialTokens(qwen::SpecialTokens());
+}
+
+absl::StatusOr<Tokenizer> ChooseText(const v1::Job& job, const Config& config,
+                                     const SampleSource& samples) {
+  const v1::WallXSettings& settings = config.settings;
+  const bool pretrained =
+      std::ranges::any_of(job.pretrained(), [](const v1::Pretrained& entry) {
+        return entry.into().empty() || entry.into().starts_with("model");
+      });
+  const auto source = settings.has_tokenizer_path()
+                          ? settings.tokenizer_path()
+                          : SourceWith(job, kTokenizerFile);
+  if (pretrained && settings.has_fitted_vocab_size()) {
+    return absl::InvalidArgumentError(
+        "model.wall_x.fitted_vocab_size: pretrained embeddings need their own "
+        "tokenizer; remove this key");
+  }
+  if (pretrained && !source) {
+    return absl::FailedPreconditionError(
+        "the pretrained model has no tokenizer.json; name the one that it was "
+        "trained with in model.wall_x.tokenizer_path");
+  }
+  if (!source) return FitText(config, samples);
+  const fs::path path = FileIn(*source, kTokenizerFile);
+  VLA_ASSIGN_OR_RETURN(const std::string json,
+                       ReadFile(path, Tokenizer::kMaxFileBytes));
+  VLA_ASSIGN_OR_RETURN(const Tokenizer tokenizer,
+                       WithContext(Tokenizer::FromJson(json), path.string()));
+  return WithContext(tokenizer.WithSpecialTokens(qwen::SpecialTokens()),
+                     path.string());
+}
+
+absl::StatusOr<FastTokenizer> ReadFast(const fs::path& pieces,
+                                       const fs::path& scaling) {
+  VLA_ASSIGN_OR_RETURN(const std::string pieces_json,
+                       ReadFile(pieces, Tokenizer::kMaxFileBytes));
+  VLA_ASSIGN_OR_RETURN(const std::string scaling_json,
+                       ReadFile(scaling, kMaxConfigBytes));
+  return WithContext(FastTokenizer::FromJson(pieces_json, scaling_json),
+                     pieces.parent_path().string());
+}
+
+absl::StatusOr<FastTokenizer> FitFast(const v1::WallXSettings& settings,
+                                      const SampleSource& source,
+                                      const v1::DataProfile& data) {
+  const Embodiments embodiments(data);
+  // No chunk within [-1, 1] has a lower coefficient than this one.
+  std::vector<ActionRows> chunks = {
+      {1, std::vector<float>(settings.action_horizon(), -1)}};
+  VLA_RETURN_IF_ERROR(SkimEvenly(source, false, [&](Samples samples) {
+    embodiments.Normalize(at::tensor(samples.datasets), samples.tensors);
+    const at::Tensor actions = HeldActions(samples.tensors);
+    const at::Tensor present = ~samples.tensors.at(AbsentKey(kAction));
+    for (int64_t i = 0; i < actions.size(0); ++i)
+      chunks.push_back(PresentRows(actions[i], present[i]));
+  }));
+  FastFitOptions options;
+  if (settings.has_action_scale()) options.scale = settings.action_scale();
+  if (settings.has_action_vocab_size())
+    options.vocab_size = settings.action_vocab_size();
+  return WithContext(FastTokenizer::Fit(chunks, options), "model.wall_x");
+}
+
+absl::StatusOr<FastTokenizer> ChooseFast(const v1::Job& job,
+                                         const Tokenizer& text,
+                                         const SampleSource& samples,
+                                         const v1::DataProfile& data) {
+  const v1::WallXSettings& settings = job.model().wall_x();
+  if (settings.has_action_scale() || settings.has_action_vocab_size()) {
+    if (!settings.has_action_tokenizer_path())
+      return FitFast(settings, samples, data);
+    return absl::InvalidArgumentError(
+        "model.wall_x: action_scale and action_vocab_size are for fitting a "
+        "tokenizer; remove them, or action_tokenizer_path");
+  }
+  if (settings.has_action_tokenizer_path()) {
+    const fs::path folder = settings.action_tokenizer_path();
+    return ReadFast(folder / "tokenizer.json",
+                    folder / "processor_config.json");
+  }
+  if (const auto source = SourceWith(job, kFastTokenizerFile))
+    return ReadFast(*source / kFastTokenizerFile, *source / kFastConfigFile);
+  if (!text.IdOf(FastTokenName(0)).ok())
+    return FitFast(settings, samples, data);
+  return absl::FailedPreconditionError(
+      "the pretrained model has FAST tokens, but not their tokenizer. Name it "
+      "in model.wall_x.action_tokenizer_path (Wall-OSS used "
+      "hf://physical-intelligence/fast), or set action_vocab_size to fit a new "
+      "one.");
+}
+
+std::string ConfigText(const Config& config, const qwen::Chat& chat) {
+  qwen::Json json = ConfigJson(config);
+  json["vocab_size"] = chat.tokenizer().size();
+  json["bos_token_id"] = json["pad_token_id"] = chat.ids().pad;
+  json["eos_token_id"] = chat.ids().turn_end;
+  json["vision_start_token_id"] = chat.ids().vision_start;
+  json["vision_end_token_id"] = chat.ids().vision_end;
+  json["image_token_id"] = chat.ids().picture;
+  return json.dump(2) + "\n";
+}
+
+}  // namespace
+
+absl::StatusOr<Assets> GatherAssets(const v1::Job& job,
+                                    const SampleSource& samples,
+                                    v1::DataProfile& data) {
+  VLA_ASSIGN_OR_RETURN(Config source, ReadSourceConfig(job));
+  VLA_ASSIGN_OR_RETURN(const Config config,
+                       Complete(job, data, std::move(source)));
+  VLA_RETURN_IF_ERROR(ApplyStatisticsFiles(config, data));
+  VLA_ASSIGN_OR_RETURN(Tokenizer text, ChooseText(job, config, samples));
+
+  Assets assets;
+  int64_t fast_tokens = 0;
+  if (!config.flow()) {
+    VLA_ASSIGN_OR_RETURN(const FastTokenizer fast,
+                         ChooseFast(job, text, samples, data));
+    const auto files = fast.Files();
+    assets[kFastTokenizerFile] = files.at("tokenizer.json");
+    assets[kFastConfigFile] = files.at("processor_config.json");
+    fast_tokens = fast.vocab_size();
+  }
+  VLA_ASSIGN_OR_RETURN(text, text.WithSpecialTokens(AddedTokens(fast_tokens)));
+  assets[kTokenizerFile] = text.ToJson();
+  VLA_ASSIGN_OR_RETURN(const qwen::Chat chat,
+                       qwen::Chat::Create(text, config.token_side()));
+  assets[kConfigFile] = ConfigText(config, chat);
+  return assets;
+}
+
+}  // namespace vla::wall_x

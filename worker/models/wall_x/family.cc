@@ -1,0 +1,94 @@
+#include "worker/models/wall_x/family.h"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "worker/models/wall_x/assets.h"
+#include "worker/models/wall_x/export.h"
+#include "worker/models/wall_x/policy.h"
+
+namespace vla {
+namespace {
+
+absl::Status Lacks(std::string_view what, const v1::DataProfile& offered) {
+  std::vector<std::string> names;
+  for (const v1::Feature& feature : offered.features())
+    names.push_back(feature.name());
+  return absl::FailedPreconditionError(absl::StrCat(
+      "Wall-X needs ", what, ", but the data has only [",
+      absl::StrJoin(names, ", "),
+      "]. Choose them with data.datasets.N.columns; `vlactl init` shows how."));
+}
+
+class WallX final : public Family {
+ public:
+  absl::StatusOr<DataNeeds> Needs(
+      const v1::Job& job, const v1::DataProfile& offered) const override {
+    const v1::WallXSettings& settings = job.model().wall_x();
+    DataNeeds needs = {.windows = {}, .takes_conversations = true};
+    for (const v1::Feature& feature : offered.features()) {
+      if (feature.has_camera()) {
+        needs.windows.push_back({feature.name()});
+      } else if (feature.has_vector() && feature.name() == kState) {
+        needs.windows.push_back(
+            {kState, {0}, v1::Normalization::MIN_MAX, /*clip=*/true});
+      }
+    }
+    if (needs.windows.empty())
+      return Lacks(absl::StrCat("a camera or ", kState), offered);
+    if (const v1::Feature* task = FindFeature(offered, kTask);
+        task && task->has_text())
+      needs.windows.push_back({kTask});
+    const v1::Feature* action = FindFeature(offered, kAction);
+    if (action == nullptr || !action->has_vector())
+      return Lacks("a column named action", offered);
+    std::vector<int> chunk(settings.action_horizon());
+    std::iota(chunk.begin(), chunk.end(), 0);
+    needs.windows.push_back(
+        {kAction, chunk, v1::Normalization::MIN_MAX, /*clip=*/true});
+
+    if ((settings.freeze_vlm() || settings.train_action_expert_only()) &&
+        std::ranges::any_of(offered.datasets(),
+                            &v1::DatasetProfile::conversations)) {
+      return absl::InvalidArgumentError(
+          "conversations train only the VLM, which model.wall_x freezes; "
+          "remove them, or freeze_vlm and train_action_expert_only");
+    }
+    return needs;
+  }
+
+  absl::StatusOr<Assets> Begin(const v1::Job& job, const SampleSource& source,
+                               v1::DataProfile& data) const override {
+    return wall_x::GatherAssets(job, source, data);
+  }
+
+  absl::StatusOr<std::unique_ptr<Model>> Build(
+      const v1::Job& job, const v1::DataProfile& data,
+      const Assets& assets) const override {
+    VLA_ASSIGN_OR_RETURN(wall_x::Config config,
+                         wall_x::ConfigFromAssets(job, data, assets));
+    VLA_ASSIGN_OR_RETURN(wall_x::Vocabulary vocabulary,
+                         wall_x::Vocabulary::FromAssets(assets, config));
+    auto policy = std::make_unique<wall_x::Policy>(std::move(config),
+                                                   std::move(vocabulary), data);
+    VLA_RETURN_IF_ERROR(policy->batcher().CheckRoom(job.data().image_size()));
+    return policy;
+  }
+
+  absl::StatusOr<std::vector<std::string>> Export(
+      v1::Manifest& manifest, const Model& model, const Assets& assets,
+      const fs::path& folder) const override {
+    return wall_x::WriteUpstreamFolder(manifest, model, assets, folder);
+  }
+};
+
+}  // namespace
+
+const Family& WallXFamily() {
+  static const WallX* const family = new WallX();
+  return *family;
+}
+
+}  // namespace vla

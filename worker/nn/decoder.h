@@ -1,0 +1,97 @@
+// Qwen2's decoder, with an optional second expert.
+#ifndef VLA_WORKER_NN_DECODER_H_
+#define VLA_WORKER_NN_DECODER_H_
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "worker/nn/self_attention.h"
+
+namespace vla::nn {
+
+struct DecoderShape {
+  // Weights that only some tokens use, under Wall-X's names.
+  struct Expert {
+    // It reads and writes this many leading channels.
+    int64_t width;
+    int64_t mlp_width;
+    // Else it shares the attention's projections, as it always does the norms.
+    bool own_attention = false;
+  };
+
+  int64_t vocabulary;
+  int64_t layers;
+  SelfAttention::Shape attention;
+  int64_t mlp_width;
+  double norm_epsilon;
+  // See RotaryAngles(). Plain text has one section, of half a head.
+  double rotary_base;
+  std::vector<int64_t> rotary_sections;
+  // Of fresh matrices.
+  double deviation;
+  std::optional<Expert> expert = {};
+};
+
+// A stretch of each of n sequences, whose tokens all use the same weights.
+struct DecoderPass {
+  // [n, tokens, width], float.
+  at::Tensor inputs;
+  // [n, tokens, axes].
+  at::Tensor positions;
+  // As for Attend(), over the past's tokens and then these. Pad on the right,
+  // and a first stretch needs none.
+  at::Tensor visible = {};
+  // If defined, the only tokens whose outputs are needed, as indices into
+  // n * tokens. There may be none.
+  at::Tensor wanted = {};
+  bool by_expert = false;
+};
+
+class DecoderLayer : public Module {
+ public:
+  explicit DecoderLayer(const DecoderShape& shape);
+
+  // Appends the tokens to `memory`. `wanted` is undefined, or the pass's.
+  at::Tensor Forward(const at::Tensor& x, const DecoderPass& pass,
+                     const Rotation& rotation, const at::Tensor& wanted,
+                     KeyValues& memory) const;
+
+ private:
+  struct Route {
+    SelfAttention* attention = nullptr;
+    int64_t attention_width = 0;
+    GatedMlp* mlp = nullptr;
+    int64_t mlp_width = 0;
+  };
+
+  RmsNorm* attention_norm_;
+  RmsNorm* mlp_norm_;
+  Route plain_;
+  Route expert_;
+};
+
+class Decoder : public Module {
+ public:
+  // For each layer, or empty before the first stretch. Copies are cheap, and
+  // gradients flow through it.
+  using Cache = std::vector<KeyValues>;
+
+  explicit Decoder(const DecoderShape& shape);
+
+  const Embedding& embedding() const { return *embedding_; }
+
+  // Continues the sequences in `cache`, and appends to it. Returns the normed
+  // outputs: [n, tokens, width], or [wanted, width].
+  at::Tensor Forward(const DecoderPass& pass, Cache& cache) const;
+
+ private:
+  DecoderShape shape_;
+  Embedding* embedding_;
+  std::vector<DecoderLayer*> layers_;
+  RmsNorm* norm_;
+};
+
+}  // namespace vla::nn
+
+#endif  // VLA_WORKER_NN_DECODER_H_

@@ -1,0 +1,62 @@
+// Attention as Qwen and Llama have it: rotary, with grouped key heads.
+#ifndef VLA_WORKER_NN_SELF_ATTENTION_H_
+#define VLA_WORKER_NN_SELF_ATTENTION_H_
+
+#include <cstdint>
+#include <string>
+
+#include "worker/nn/layers.h"
+#include "worker/nn/rotary.h"
+
+namespace vla::nn {
+
+// Each is [n, key heads, tokens, head size]. The keys are already turned.
+struct KeyValues {
+  // These tokens, if any, and then `later`.
+  KeyValues Append(const KeyValues& later) const;
+
+  at::Tensor keys;
+  at::Tensor values;
+};
+
+// `queries` is [n, heads, tokens, head size], and consecutive heads share a key
+// head. `visible` is [n, tokens or 1, keys], and true where a token may look.
+// If it is undefined, the keys are the same tokens' and attention is causal,
+// which allows the fastest kernel. Returns [n, tokens, heads * head size].
+at::Tensor Attend(const at::Tensor& queries, const KeyValues& memory,
+                  const at::Tensor& visible);
+
+// The four projections round Attend(). They are apart from it so that towers
+// with projections of their own can share one attention.
+class SelfAttention : public Module {
+ public:
+  struct Shape {
+    int64_t width;
+    int64_t heads;
+    int64_t key_heads;
+    int64_t head_size;
+    // On the queries, keys and values.
+    bool biases = true;
+  };
+  // `suffix` follows each of the names q_proj, k_proj, v_proj and o_proj.
+  SelfAttention(const Shape& shape, const Init& weights,
+                const std::string& suffix = "");
+
+  // `x` is [n, tokens, width].
+  at::Tensor Queries(const at::Tensor& x, const Rotation& rotation) const;
+  KeyValues Memory(const at::Tensor& x, const Rotation& rotation) const;
+  at::Tensor Output(const at::Tensor& attended) const;
+
+ private:
+  at::Tensor Heads(const Linear& projection, const at::Tensor& x) const;
+
+  int64_t head_size_;
+  Linear* queries_;
+  Linear* keys_;
+  Linear* values_;
+  Linear* output_;
+};
+
+}  // namespace vla::nn
+
+#endif  // VLA_WORKER_NN_SELF_ATTENTION_H_
