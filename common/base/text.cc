@@ -47,6 +47,11 @@ std::string Counted(int64_t count, std::string_view noun) {
   return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
 }
 
+std::string FormatCount(int64_t count) {
+  if (count < 100'000) return absl::StrCat(count);
+  return absl::StrFormat("%.1f M", static_cast<double>(count) / 1e6);
+}
+
 std::string FormatNumber(double number) {
   return absl::StrFormat("%.4g", number);
 }

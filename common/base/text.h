@@ -22,6 +22,9 @@ bool IsIdentifier(std::string_view text);
 // "1 rank", "2 ranks".
 std::string Counted(int64_t count, std::string_view noun);
 
+// "99999", "11.2 M".
+std::string FormatCount(int64_t count);
+
 // Four significant digits.
 std::string FormatNumber(double number);
 

@@ -10,12 +10,16 @@
 #include "absl/strings/str_split.h"
 #include "common/base/files.h"
 #include "common/base/text.h"
+#include "common/job/hub_path.h"
 
 namespace vla {
 namespace {
 
 std::string NameFromPath(const v1::DatasetSettings& dataset) {
-  const fs::path path = dataset.path();
+  fs::path path = dataset.path();
+  if (const auto hub = HubPath::Parse(dataset.path(), v1::Rule::DATASET);
+      hub.ok())
+    path = hub->subpath.empty() ? hub->repository : hub->subpath;
   std::string name =
       HoldsConversations(dataset) ? path.stem() : path.filename();
   std::ranges::replace_if(

@@ -222,7 +222,8 @@ class JobReader {
              "or a colon");
     } else {
       std::string text = node.Scalar();
-      if (RuleOf(field).path() && !text.empty()) {
+      if (RuleOf(field).path() && !text.empty() &&
+          !absl::StrContains(text, "://")) {
         text = AbsolutePath(text, base_).string();
       }
       const absl::Status status = SetScalar(message, field, index, text);

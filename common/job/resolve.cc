@@ -13,6 +13,8 @@
 #include "absl/strings/str_join.h"
 #include "common/base/text.h"
 #include "common/job/datasets.h"
+#include "common/job/hub_path.h"
+#include "common/job/pretrained.h"
 #include "common/job/scalar.h"
 #include "common/job/suites.h"
 #include "utf8_validity.h"
@@ -83,14 +85,18 @@ std::string CheckBounds(double value, const v1::Rule& rule) {
 }
 
 std::string CheckText(const std::string& text, const v1::Rule& rule) {
-  if (text.empty()) return "must not be empty";
+  if (text.empty()) return rule.may_be_empty() ? "" : "must not be empty";
   if (text.size() > kMaxTextBytes) {
     return absl::StrCat("must have at most ", kMaxTextBytes, " bytes");
   }
   if (!utf8_range::IsStructurallyValid(text) || absl::StrContains(text, '\0')) {
     return "is not plain UTF-8 text; save the file as UTF-8";
   }
-  if (rule.path() && !text.starts_with('/')) return "must be an absolute path";
+  if (rule.path() && !text.starts_with('/')) {
+    if (!absl::StrContains(text, "://")) return "must be an absolute path";
+    if (!rule.hub()) return "must be a local path";
+    return std::string(HubPath::Parse(text, rule.holds()).status().message());
+  }
   if (rule.identifier() && !IsIdentifier(text)) {
     return absl::StrCat("must have only letters, digits, - and _, and at most ",
                         kMaxIdentifierBytes, " of them");
@@ -282,6 +288,7 @@ std::vector<Problem> CheckJob(const v1::Job& job) {
   CheckAcrossSections(resolved, problems);
   CheckResources(resolved.resources(), problems);
   CheckDatasets(resolved, problems);
+  CheckPretrained(resolved, problems);
   CheckSuites(resolved, problems);
   return problems;
 }

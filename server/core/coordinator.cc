@@ -61,6 +61,7 @@ Coordinator::Coordinator(Snapshot snapshot, int64_t now_ms)
     Index(AddJob(std::move(record), std::move(snapshot.checkpoints[id]),
                  snapshot.evaluations[id]));
   }
+  for (const JobMachine& job : jobs()) HoldOrigins(job);
 }
 
 JobMachine& Coordinator::AddJob(
@@ -118,6 +119,9 @@ void Coordinator::SettleChangedJobs() {
 }
 
 Effects Coordinator::TakeEffects() {
+  // A copy, since a job whose checkpoint is released changes too.
+  for (const std::string& id : std::set(journal_.changed_jobs))
+    HoldOrigins(*jobs_by_id_.at(id).job);
   SettleChangedJobs();
   for (const Journal::Blame& blame : std::exchange(journal_.blames, {}))
     Weigh(blame);
@@ -239,6 +243,8 @@ absl::StatusOr<std::string> Coordinator::Submit(
   }
 
   v1::JobRecord record;
+  VLA_ASSIGN_OR_RETURN(*record.mutable_origins(),
+                       FindOrigins(request.job(), {}));
   record.set_sequence(last_sequence_ + 1);
   record.set_submission_key(request.submission_key());
   *record.mutable_submitted() = request.job();
@@ -255,6 +261,11 @@ absl::StatusOr<std::string> Coordinator::Submit(
   const std::string message = "submitted " + job.name();
   JobMachine& added = AddJob(std::move(record), {}, {});
   added.Announce("submitted", message);
+  for (const v1::JobRecord::Origin& origin : added.record().origins()) {
+    added.Announce("weights", absl::StrCat("will start from step ",
+                                           origin.checkpoint().step(),
+                                           " of job ", origin.job_id()));
+  }
   for (const v1::Suite& suite : added.status().job().evaluation().suites()) {
     if (!workers_.present().empty() &&
         !AnyMayEvaluate(workers_, added.status(), suite.name())) {
@@ -295,10 +306,13 @@ absl::StatusOr<const JobMachine*> Coordinator::FindJob(
 
 absl::StatusOr<std::vector<std::string>> Coordinator::Resume(
     JobMachine& job, const v1::Job& given) {
-  return job.Resume(given, ++last_sequence_);
+  VLA_ASSIGN_OR_RETURN(Origins origins,
+                       FindOrigins(given, job.record().origins()));
+  return job.Resume(given, std::move(origins), ++last_sequence_);
 }
 
 absl::Status Coordinator::Remove(JobMachine& job) {
+  VLA_RETURN_IF_ERROR(CheckNobodyStartsFrom(job));
   const std::string folder = job.status().checkpoint_dir() + "/";
   for (const JobMachine& other : jobs()) {
     // Listing the settings of every job would take far longer.
@@ -306,7 +320,9 @@ absl::Status Coordinator::Remove(JobMachine& job) {
         !absl::StrContains(other.status().job().SerializeAsString(), job.id()))
       continue;
     for (const auto& [key, text] : SettingsOf(other.status().job())) {
-      if (!absl::StrContains(text + "/", folder)) continue;
+      if (!absl::StrContains(text + "/", folder) ||
+          (key.starts_with("pretrained.") && !other.NeedsOrigins()))
+        continue;
       return absl::FailedPreconditionError(
           absl::StrCat("job ", other.id(), " needs ", text, " as its ", key,
                        "; remove that job first"));

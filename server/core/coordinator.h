@@ -51,7 +51,8 @@ class Coordinator {
   // Returns notes for the user. REQUIRES: `given` has passed CheckJob().
   absl::StatusOr<std::vector<std::string>> Resume(JobMachine& job,
                                                   const v1::Job& given);
-  // Refuses if another job names a path in this one's folder.
+  // Refuses if another job names a path in this one's folder, or has yet to
+  // start from it.
   absl::Status Remove(JobMachine& job);
   absl::StatusOr<v1::WorkerStatus> Drain(const v1::DrainWorkerRequest& request);
 
@@ -85,6 +86,8 @@ class Coordinator {
     Claim claim = {};
     // Those that have orders about it.
     std::set<std::string> workers = {};
+    // The other jobs' checkpoints that it holds, by id and step.
+    std::vector<std::pair<std::string, int64_t>> held = {};
   };
 
   JobMachine& AddJob(v1::JobRecord&& record,
@@ -95,6 +98,12 @@ class Coordinator {
   void SettleChangedJobs();
   void RemoveWorker(const std::string& name);
   void Weigh(const Journal::Blame& blame);
+
+  // In origins.cc. A reference among `earlier` keeps its checkpoint.
+  absl::StatusOr<Origins> FindOrigins(const v1::Job& job,
+                                      const Origins& earlier) const;
+  void HoldOrigins(const JobMachine& job);
+  absl::Status CheckNobodyStartsFrom(const JobMachine& job) const;
 
   // In occupancy.cc.
   std::vector<JobMachine*> JobsOn(const std::string& worker) const;

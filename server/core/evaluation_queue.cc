@@ -108,6 +108,7 @@ void EvaluationQueue::AddOrders(const std::string& worker,
     *assignment.mutable_job() = ledger_.job();
     assignment.mutable_job()->mutable_resources()->set_device(
         record.on_gpu() ? v1::Resources::CUDA : v1::Resources::CPU);
+    assignment.set_checkpoint_dir(ledger_.status().checkpoint_dir());
     assignment.set_owner(ledger_.status().owner());
     assignment.set_world_size(1);
     assignment.add_ranks()->set_slot(record.slot());

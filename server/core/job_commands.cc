@@ -72,7 +72,7 @@ void JobMachine::EnterPause() {
 }
 
 absl::StatusOr<std::vector<std::string>> JobMachine::Resume(
-    const v1::Job& given, int64_t sequence) {
+    const v1::Job& given, Origins origins, int64_t sequence) {
   using google::protobuf::util::MessageDifferencer;
   if (!IsAtRest(status()) || status().removing())
     return Refuse(status(),
@@ -101,6 +101,7 @@ absl::StatusOr<std::vector<std::string>> JobMachine::Resume(
   }
   record.mutable_tally()->clear_results_without_gain();
   *record.mutable_revised() = given;
+  *record.mutable_origins() = std::move(origins);
   record.set_resumed_sequence(sequence);
   record.clear_cancel_requested();
   record.clear_pause_requested();

@@ -45,6 +45,18 @@ std::string Origin(int64_t checkpoint_step) {
              : absl::StrCat("the checkpoint of step ", checkpoint_step);
 }
 
+// Ranks know no other jobs, only their folders.
+void PinPretrained(const Origins& origins, v1::Job& job) {
+  for (v1::Pretrained& entry : *job.mutable_pretrained()) {
+    const auto origin = std::ranges::find(origins, entry.job(),
+                                          &v1::JobRecord::Origin::reference);
+    if (origin == origins.end()) continue;
+    entry.set_job(
+        absl::StrCat(origin->job_id(), "@", origin->checkpoint().step()));
+    entry.set_path(origin->checkpoint().path());
+  }
+}
+
 }  // namespace
 
 JobMachine::JobMachine(v1::JobRecord record,
@@ -107,6 +119,7 @@ void JobMachine::AddOrders(const std::string& worker,
   assignment.set_job_id(id());
   assignment.set_attempt(status().attempt());
   *assignment.mutable_job() = status().job();
+  PinPretrained(record().origins(), *assignment.mutable_job());
   assignment.set_world_size(gang().members_size());
   for (int rank = 0; rank < gang().members_size(); ++rank) {
     if (gang().members(rank).worker() != worker) continue;
@@ -250,6 +263,9 @@ void JobMachine::OnReport(const std::string& worker, int64_t time_ms,
     case v1::RankReport::kWarning:
       Announce("warning", report.warning());
       break;
+    case v1::RankReport::kDownload:
+      Announce("download", report.download());
+      break;
     case v1::RankReport::kStraggler:
       if (const int slow = report.straggler().rank();
           slow >= 0 && slow < gang().members_size()) {
@@ -312,6 +328,7 @@ void JobMachine::OnStart(const v1::TrainingStart& start) {
   status.set_total_steps(start.total_steps());
   status.set_checkpoint_step(start.step());
   status.clear_last_step();
+  for (const std::string& line : start.weights()) Announce("weights", line);
   Announce("training", status.attempt() == 1
                            ? start.summary()
                            : "training from " + Origin(start.step()));

@@ -15,6 +15,8 @@
 
 namespace vla {
 
+using Origins = google::protobuf::RepeatedPtrField<v1::JobRecord::Origin>;
+
 // The life of one job: its attempts and its progress.
 //
 //   queued ──▶ running ──▶ succeeded | failed | cancelled | paused
@@ -59,6 +61,10 @@ class JobMachine {
   bool HasStepped() const {
     return gang().training() && status().has_last_step();
   }
+  // Even if it has ended, since it may be resumed.
+  bool NeedsOrigins() const {
+    return shelf_.all().empty() && !status().removing();
+  }
   // Those that have orders about this job.
   std::set<std::string> Workers() const;
   void AddOrders(const std::string& worker, v1::WorkerOrders& orders) const;
@@ -92,6 +98,7 @@ class JobMachine {
   // Returns notes for the user. The job queues as if it were number `sequence`.
   // REQUIRES: `given` has passed CheckJob().
   absl::StatusOr<std::vector<std::string>> Resume(const v1::Job& given,
+                                                  Origins origins,
                                                   int64_t sequence);
   // Has `worker` delete the job's folder, in place of any that was asked
   // before.

@@ -1,6 +1,6 @@
 vla_library(vla_models TORCH
   SOURCES embodiments.cc families.cc lerobot_folder.cc model.cc normalizer.cc
-          act/export.cc act/family.cc act/policy.cc act/transformer.cc
+          act/export.cc act/family.cc act/loading.cc act/policy.cc act/transformer.cc
           qwen/chat.cc qwen/config.cc
           wall_x/action_head.cc wall_x/assets.cc wall_x/batcher.cc wall_x/config.cc
           wall_x/export.cc wall_x/family.cc wall_x/inference.cc wall_x/policy.cc

@@ -16,7 +16,9 @@
 #include "worker/models/needs.h"
 #include "worker/models/sample_source.h"
 #include "worker/nn/module.h"
+#include "worker/weights/load_rules.h"
 #include "worker/weights/safetensors.h"
+#include "worker/weights/stored_tensor.h"
 
 namespace vla {
 
@@ -94,6 +96,14 @@ class Model : public nn::Module {
   Embodiments embodiments_;
 };
 
+// One of a job's sources of weights, opened.
+struct PretrainedFile {
+  // Its `path` is local, and is a file or a folder.
+  const v1::Pretrained& entry;
+  // Without wrappers' prefixes, and after the entry's `rename` and `into`.
+  const StoredTensors& tensors;
+};
+
 class Family {
  public:
   virtual ~Family() = default;
@@ -104,11 +114,25 @@ class Family {
 
   // Called on every rank when a run starts from its beginning, and must give
   // the same on each. `data` starts as the source's profile; the family may
-  // replace its statistics. A restart takes both from its checkpoint.
+  // replace its statistics. A restart takes both from its checkpoint. Only here
+  // and in RulesFor() may a family read the job's paths, which are then local.
   virtual absl::StatusOr<Assets> Begin(const v1::Job& /*job*/,
                                        const SampleSource& /*source*/,
                                        v1::DataProfile& /*data*/) const {
     return Assets();
+  }
+
+  // The sources of weights that the family's own keys name, by dotted key. They
+  // load before the job's `pretrained`.
+  virtual std::map<std::string, v1::Pretrained> OwnPretrained(
+      const v1::Job& /*job*/) const {
+    return {};
+  }
+  // How the file's tensors become the model's. By default the names must be the
+  // same. Fails if the file is known not to suit the job.
+  virtual absl::StatusOr<LoadRules> RulesFor(
+      const v1::Job& /*job*/, const PretrainedFile& /*file*/) const {
+    return LoadRules();
   }
 
   // `data` has the features that Needs() asked for. The weights are unfilled.

@@ -22,6 +22,15 @@ Init Normal(double deviation) {
   };
 }
 
+void Initialize(const Weight& weight, uint64_t seed) {
+  // Drawn on the CPU, so that every device starts from the same weights.
+  at::Generator generator =
+      at::detail::createCPUGenerator(DeriveSeed(weight.name, {seed}));
+  at::Tensor values = at::empty(weight.tensor.sizes(), at::kFloat);
+  weight.init(values, generator);
+  weight.tensor.detach().copy_(values);
+}
+
 at::Tensor Module::AddParameter(std::string name, at::IntArrayRef shape,
                                 Init init, at::MemoryFormat format) {
   at::Tensor tensor = at::empty(shape, at::kFloat, format);
@@ -63,14 +72,7 @@ void Module::Allocate(at::Device device) {
 }
 
 void Module::Initialize(uint64_t seed) {
-  for (const Weight& weight : Weights()) {
-    // Drawn on the CPU, so that every device starts from the same weights.
-    at::Generator generator =
-        at::detail::createCPUGenerator(DeriveSeed(weight.name, {seed}));
-    at::Tensor values = at::empty(weight.tensor.sizes(), at::kFloat);
-    weight.init(values, generator);
-    weight.tensor.detach().copy_(values);
-  }
+  for (const Weight& weight : Weights()) nn::Initialize(weight, seed);
 }
 
 // NOLINTEND(readability-make-member-function-const)

@@ -28,6 +28,9 @@ struct Weight {
   bool is_parameter;
 };
 
+// Its values depend only on `seed`, its name and its shape.
+void Initialize(const Weight& weight, uint64_t seed);
+
 // A tree of named tensors. Unlike torch::nn::Module, building one only fixes
 // shapes. Values come later from Initialize() or a file, so a restart spends
 // no time on random numbers that it would overwrite.
@@ -44,7 +47,6 @@ class Module {
 
   // Gives every tensor new, unfilled memory on `device`.
   void Allocate(at::Device device);
-  // A tensor's values depend only on `seed`, its name and its shape.
   void Initialize(uint64_t seed);
 
   // Modules start out in training.

@@ -85,6 +85,7 @@ void WorkerChannel::Beat() {
 void WorkerChannel::OnActivity(Activity activity) {
   const absl::MutexLock lock(mutex_);
   pulse_.set_progress(pulse_.progress() + 1);
+  if (activity == Activity::kStarting) return;
   pulse_.set_activity(activity == Activity::kSaving
                           ? v1::Pulse::ACTIVITY_SAVING
                           : v1::Pulse::ACTIVITY_COMPUTING);
@@ -131,6 +132,13 @@ void WorkerChannel::ReportResult(const v1::EvaluationResult& result) {
   Send(report);
 }
 
+void WorkerChannel::ReportDownload(const std::string& text) {
+  v1::RankReport report;
+  report.set_download(ForReport(text));
+  Log(report.download());
+  Send(report);
+}
+
 void WorkerChannel::ReportFailure(v1::RankFailure::Kind kind,
                                   std::string_view message) {
   v1::RankReport report;
@@ -143,6 +151,7 @@ void WorkerChannel::ReportFailure(v1::RankFailure::Kind kind,
 void WorkerChannel::OnStart(const v1::TrainingStart& start) {
   v1::RankReport report;
   *report.mutable_start() = start;
+  for (const std::string& line : start.weights()) Log(line);
   Log(start.summary());
   Send(report);
 }

@@ -24,6 +24,7 @@ class WorkerChannel final : public Supervisor {
   void AnnounceRendezvous(const std::string& address);
   std::string AwaitRendezvous();
   void ReportResult(const v1::EvaluationResult& result);
+  void ReportDownload(const std::string& text);
   void ReportFailure(v1::RankFailure::Kind kind, std::string_view message);
 
   void OnStart(const v1::TrainingStart& start) override;

@@ -25,6 +25,8 @@ struct Run {
   // Of the earlier attempts.
   double past_seconds = 0;
   int past_failures = 0;
+  // For manifests and events: it has hf:// where `job` has the local copy.
+  const v1::Job* stored_job = &job;
 };
 
 }  // namespace vla

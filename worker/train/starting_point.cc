@@ -9,6 +9,7 @@
 #include "common/base/random.h"
 #include "common/base/text.h"
 #include "worker/train/device.h"
+#include "worker/train/kept_statistics.h"
 
 namespace vla {
 namespace {
@@ -114,6 +115,7 @@ absl::StatusOr<StartingPoint> FindStartingPoint(const Run& run) {
   StartingPoint start = {.checkpoint = {}, .data = run.data.profile()};
   VLA_ASSIGN_OR_RETURN(start.checkpoint, NewestWholeCheckpoint(run));
   if (!start.checkpoint) {
+    VLA_RETURN_IF_ERROR(KeepStatistics(run.job, start.data));
     VLA_ASSIGN_OR_RETURN(
         start.assets, FamilyOf(run.job).Begin(run.job, run.data, start.data));
     return start;

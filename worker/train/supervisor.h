@@ -25,8 +25,9 @@ class Supervisor {
 
   virtual void OnStraggler(const v1::Straggler& straggler) = 0;
 
-  enum class Activity : uint8_t { kReading, kComputing, kSaving };
-  // From every rank, as it turns to that. Each step begins with reading.
+  enum class Activity : uint8_t { kStarting, kReading, kComputing, kSaving };
+  // From every rank, as it turns to that. Each step begins with reading. A
+  // start that is slow says kStarting again whenever it gets on.
   virtual void OnActivity(Activity activity) = 0;
   virtual void Log(const std::string& line) = 0;
   virtual bool StopRequested() = 0;

@@ -11,6 +11,7 @@
 #include "worker/train/learner.h"
 #include "worker/train/loader.h"
 #include "worker/train/plan.h"
+#include "worker/train/pretrained.h"
 #include "worker/train/starting_point.h"
 #include "worker/train/straggler_watch.h"
 
@@ -21,11 +22,6 @@ constexpr absl::Duration kLogInterval = absl::Seconds(10);
 
 double SecondsSince(absl::Time start) {
   return absl::ToDoubleSeconds(absl::Now() - start);
-}
-
-std::string FormatCount(int64_t count) {
-  if (count < 100'000) return absl::StrCat(count);
-  return absl::StrFormat("%.1f M", static_cast<double>(count) / 1e6);
 }
 
 std::string Summarize(const Model& model, const v1::DataProfile& data,
@@ -237,6 +233,29 @@ class Trainer {
   absl::Time last_log_ = absl::InfinitePast();
 };
 
+// Gives a new run its weights, and returns lines about them. Only the first
+// rank makes them, since processors round the same random numbers differently.
+absl::StatusOr<std::vector<std::string>> FillWeights(const Run& run,
+                                                     const Model& model,
+                                                     const Learner& learner) {
+  PretrainedWeights pretrained;
+  if (run.ranks.rank() == 0) {
+    VLA_ASSIGN_OR_RETURN(pretrained,
+                         FindPretrained(run.job, *run.stored_job, model));
+    for (const std::string& warning : pretrained.warnings)
+      run.supervisor.OnWarning(warning);
+    VLA_RETURN_IF_ERROR(pretrained.filling.Apply(
+        model, run.job.train().seed(),
+        [&] { run.supervisor.OnActivity(Supervisor::Activity::kStarting); }));
+  }
+  run.ranks.CopyFromFirstRank(learner.parameters().values());
+  for (const auto& [name, tensor] : model.Tensors()) {
+    if (tensor.requires_grad()) continue;
+    run.ranks.CopyFromFirstRank(tensor.as_strided({tensor.numel()}, {1}));
+  }
+  return pretrained.report;
+}
+
 }  // namespace
 
 absl::Status Train(const Run& run) {
@@ -251,24 +270,19 @@ absl::Status Train(const Run& run) {
   Loader loader(plan, run.data, *model, run.ranks, done + 1, run.job.data());
   VLA_ASSIGN_OR_RETURN(const std::unique_ptr<Learner> learner,
                        Learner::Create(run.job.train(), *model, run.ranks));
+  std::vector<std::string> loaded;
   if (resumed) {
     VLA_RETURN_IF_ERROR(resumed->ReadWeights(model->Tensors()));
     VLA_RETURN_IF_ERROR(resumed->ReadOptimizerState(learner->OptimizerState()));
     run.supervisor.Log("resuming from " + resumed->folder().string());
   } else {
-    model->Initialize(run.job.train().seed());
-    // Processors round the same random numbers differently.
-    run.ranks.CopyFromFirstRank(learner->parameters().values());
-    for (const auto& [name, tensor] : model->Tensors()) {
-      if (tensor.requires_grad()) continue;
-      run.ranks.CopyFromFirstRank(tensor.as_strided({tensor.numel()}, {1}));
-    }
+    VLA_ASSIGN_OR_RETURN(loaded, FillWeights(run, *model, *learner));
   }
 
   std::optional<CheckpointWriter> writer;
   if (run.ranks.rank() == 0) {
     v1::Manifest manifest;
-    *manifest.mutable_job() = run.job;
+    *manifest.mutable_job() = *run.stored_job;
     *manifest.mutable_data() = start.data;
     *manifest.mutable_platform() =
         DescribePlatform(run.ranks.device(), run.ranks.size());
@@ -281,6 +295,7 @@ absl::Status Train(const Run& run) {
     report.set_total_steps(plan.total_steps());
     report.set_training_samples(start.data.training_samples());
     report.set_summary(Summarize(*model, start.data, plan));
+    for (const std::string& line : loaded) report.add_weights(Printable(line));
     run.supervisor.OnStart(report);
     if (!resumed && plan.warmup_steps() > plan.total_steps()) {
       run.supervisor.OnWarning(

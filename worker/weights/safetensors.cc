@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <memory>
 #include <string_view>
 
-#include "absl/strings/str_join.h"
+#include "common/base/json.h"
 #include "common/base/text.h"
-#include "nlohmann/json.hpp"
+#include "worker/weights/weights_names.h"
 
 namespace vla {
 namespace {
@@ -20,33 +21,88 @@ struct TypeName {
   std::string_view name;
   at::ScalarType type;
 };
-constexpr std::array<TypeName, 10> kTypes = {{{"F64", at::kDouble},
-                                              {"F32", at::kFloat},
-                                              {"F16", at::kHalf},
-                                              {"BF16", at::kBFloat16},
-                                              {"I64", at::kLong},
-                                              {"I32", at::kInt},
-                                              {"I16", at::kShort},
-                                              {"I8", at::kChar},
-                                              {"U8", at::kByte},
-                                              {"BOOL", at::kBool}}};
+constexpr auto kTypes =
+    std::to_array<TypeName>({{"F64", at::kDouble},
+                             {"F32", at::kFloat},
+                             {"F16", at::kHalf},
+                             {"BF16", at::kBFloat16},
+                             {"F8_E4M3", at::kFloat8_e4m3fn},
+                             {"F8_E5M2", at::kFloat8_e5m2},
+                             {"C64", at::kComplexFloat},
+                             {"I64", at::kLong},
+                             {"I32", at::kInt},
+                             {"I16", at::kShort},
+                             {"I8", at::kChar},
+                             {"U64", at::kUInt64},
+                             {"U32", at::kUInt32},
+                             {"U16", at::kUInt16},
+                             {"U8", at::kByte},
+                             {"BOOL", at::kBool}});
 
 std::span<char> BytesOf(const at::Tensor& contiguous) {
   return {static_cast<char*>(contiguous.data_ptr()), contiguous.nbytes()};
 }
 
 std::string Describe(at::ScalarType type, at::IntArrayRef shape) {
-  return absl::StrCat(c10::toString(type), "[", absl::StrJoin(shape, ", "),
-                      "]");
+  return c10::toString(type) + FormatShape(shape);
 }
 
-// -1 if a size is negative or the product overflows.
-int64_t ByteCount(at::ScalarType type, const std::vector<int64_t>& shape) {
-  auto bytes = static_cast<int64_t>(c10::elementSize(type));
-  for (const int64_t size : shape) {
-    if (size < 0 || __builtin_mul_overflow(bytes, size, &bytes)) return -1;
+// Throws as nlohmann::json does, which by itself would round 1.5.
+std::vector<int64_t> Counts(const nlohmann::json& list) {
+  std::vector<int64_t> counts;
+  for (const auto& item : list.get_ref<const nlohmann::json::array_t&>()) {
+    counts.push_back(static_cast<int64_t>(
+        item.get_ref<const nlohmann::json::number_unsigned_t&>()));
   }
-  return bytes;
+  return counts;
+}
+
+// The errors say only why the header does not describe the file.
+absl::StatusOr<StoredTensors> TensorsIn(
+    const nlohmann::json& header, const std::shared_ptr<const FileReader>& file,
+    int64_t data_start) try {
+  StoredTensors tensors;
+  std::vector<std::vector<int64_t>> spans;
+  for (const auto& [name, item] :
+       header.get_ref<const nlohmann::json::object_t&>()) {
+    if (name == "__metadata__") continue;
+    const auto bad = [quoted = Quoted(name)](std::string_view why) {
+      return absl::DataLossError(absl::StrCat(quoted, " ", why));
+    };
+    if (tensors.size() == kMaxTensors || name.size() > kMaxTensorNameBytes) {
+      return bad(absl::StrCat("exceeds the limits of ", kMaxTensors,
+                              " tensors and ", kMaxTensorNameBytes,
+                              " bytes in a name"));
+    }
+    const auto type_name = item.at("dtype").get<std::string>();
+    const auto* type = std::ranges::find(kTypes, type_name, &TypeName::name);
+    if (type == kTypes.end())
+      return bad("has the unknown type " + Quoted(type_name));
+    const auto& span = spans.emplace_back(Counts(item.at("data_offsets")));
+    if (span.size() != 2 || span[0] < 0 || span[1] < span[0] ||
+        span[1] > file->size() - data_start) {
+      return bad("lies outside the file");
+    }
+    const int64_t bytes = span[1] - span[0];
+    auto tensor =
+        StoredTensor::Create({type->type, Counts(item.at("shape"))},
+                             StorageIn(file, data_start + span[0]), bytes);
+    if (!tensor.ok()) return bad(tensor.status().message());
+    if (std::cmp_not_equal(tensor->numel() * c10::elementSize(type->type),
+                           bytes))
+      return bad("has a shape that differs from its size");
+    tensors.emplace(name, *std::move(tensor));
+  }
+  std::ranges::sort(spans);
+  int64_t end = 0;
+  for (const std::vector<int64_t>& span : spans) {
+    if (span[0] != std::exchange(end, span[1]))
+      return absl::DataLossError("its tensors overlap, or have gaps");
+  }
+  if (data_start + end == file->size()) return tensors;
+  return absl::DataLossError("it goes on past its last tensor");
+} catch (const nlohmann::json::exception& error) {
+  return absl::DataLossError(error.what());
 }
 
 }  // namespace
@@ -90,96 +146,59 @@ absl::Status WriteSafetensors(const TensorMap& tensors, const fs::path& path) {
 
 absl::StatusOr<SafetensorsReader> SafetensorsReader::Open(
     const fs::path& path) {
-  VLA_ASSIGN_OR_RETURN(FileReader file, FileReader::Open(path));
-  SafetensorsReader reader(std::move(file));
-  VLA_RETURN_IF_ERROR(reader.ReadHeader());
-  return reader;
-}
-
-absl::Status SafetensorsReader::ReadHeader() {
   const auto damaged = [&](std::string_view why) {
     return absl::DataLossError(absl::StrCat(
-        file_.path().string(), " is not a whole safetensors file: ", why));
+        path.string(), " is not a whole safetensors file: ", Printable(why)));
   };
+  VLA_ASSIGN_OR_RETURN(FileReader opened, FileReader::Open(path));
+  const auto file = std::make_shared<const FileReader>(std::move(opened));
   std::array<char, 8> prefix = {};
-  VLA_RETURN_IF_ERROR(file_.Read(0, prefix));
+  VLA_RETURN_IF_ERROR(file->Read(0, prefix));
   const auto length = std::bit_cast<uint64_t>(prefix);
-  if (length > std::min<uint64_t>(kMaxHeaderBytes, file_.size() - 8)) {
+  if (length > std::min<uint64_t>(kMaxHeaderBytes, file->size() - 8)) {
     return damaged("its header is longer than the file, or than 100 MB");
   }
   std::string text(length, '\0');
-  VLA_RETURN_IF_ERROR(file_.Read(8, text));
-  const int64_t data_start = 8 + std::ssize(text);
-
-  try {
-    const nlohmann::json header = nlohmann::json::parse(text);
-    for (const auto& [name, item] :
-         header.get_ref<const nlohmann::json::object_t&>()) {
-      if (name == "__metadata__") continue;
-      const auto type_name = item.at("dtype").get<std::string>();
-      const auto* type = std::ranges::find(kTypes, type_name, &TypeName::name);
-      if (type == kTypes.end()) {
-        return damaged(Quoted(name) + " has the unknown type " +
-                       Quoted(type_name));
-      }
-      Entry& entry = entries_[name];
-      entry.type = type->type;
-      item.at("shape").get_to(entry.shape);
-      const auto [begin, end] =
-          item.at("data_offsets").get<std::array<int64_t, 2>>();
-      if (begin < 0 || end < begin || end > file_.size() - data_start) {
-        return damaged(Quoted(name) + " lies outside the file");
-      }
-      if (end - begin != ByteCount(entry.type, entry.shape)) {
-        return damaged(Quoted(name) +
-                       " has a shape that differs from its size");
-      }
-      entry.offset = data_start + begin;
-    }
-  } catch (const nlohmann::json::exception& error) {
-    return damaged(Printable(error.what()));
-  }
-  return absl::OkStatus();
+  VLA_RETURN_IF_ERROR(file->Read(8, text));
+  const absl::StatusOr<nlohmann::json> header = ParseLargeJson(text);
+  if (!header.ok()) return damaged(header.status().message());
+  auto tensors = TensorsIn(*header, file, 8 + std::ssize(text));
+  if (!tensors.ok()) return damaged(tensors.status().message());
+  return SafetensorsReader(path, *std::move(tensors));
 }
 
 std::vector<std::string> SafetensorsReader::Names() const {
   std::vector<std::string> names;
-  names.reserve(entries_.size());
-  for (const auto& [name, entry] : entries_) names.push_back(name);
+  names.reserve(tensors_.size());
+  for (const auto& [name, tensor] : tensors_) names.push_back(name);
   return names;
 }
 
-absl::StatusOr<const SafetensorsReader::Entry*> SafetensorsReader::Find(
+absl::StatusOr<const StoredTensor*> SafetensorsReader::Find(
     const std::string& name) const {
-  const auto found = entries_.find(name);
-  if (found != entries_.end()) return &found->second;
+  const auto found = tensors_.find(name);
+  if (found != tensors_.end()) return &found->second;
   return absl::NotFoundError(
-      absl::StrCat(file_.path().string(), " has no tensor ", name));
+      absl::StrCat(path_.string(), " has no tensor ", name));
 }
 
 absl::StatusOr<at::Tensor> SafetensorsReader::Read(
     const std::string& name) const {
-  VLA_ASSIGN_OR_RETURN(const Entry* entry, Find(name));
-  at::Tensor tensor = at::empty(entry->shape, entry->type);
-  VLA_RETURN_IF_ERROR(file_.Read(entry->offset, BytesOf(tensor)));
-  return tensor;
+  VLA_ASSIGN_OR_RETURN(const StoredTensor* stored, Find(name));
+  return stored->Read();
 }
 
 absl::Status SafetensorsReader::ReadInto(const std::string& name,
                                          const at::Tensor& target) const {
-  VLA_ASSIGN_OR_RETURN(const Entry* entry, Find(name));
-  if (target.scalar_type() != entry->type || target.sizes() != entry->shape) {
+  VLA_ASSIGN_OR_RETURN(const StoredTensor* stored, Find(name));
+  if (target.scalar_type() != stored->type() ||
+      target.sizes() != stored->shape()) {
     return absl::FailedPreconditionError(absl::StrCat(
-        file_.path().string(), ": ", name, " is ",
-        Describe(entry->type, entry->shape), ", but the model needs ",
+        path_.string(), ": ", name, " is ",
+        Describe(stored->type(), stored->shape()), ", but the model needs ",
         Describe(target.scalar_type(), target.sizes())));
   }
-  if (target.is_cpu() && target.is_contiguous()) {
-    return file_.Read(entry->offset, BytesOf(target));
-  }
-  VLA_ASSIGN_OR_RETURN(const at::Tensor stored, Read(name));
-  target.detach().copy_(stored);
-  return absl::OkStatus();
+  return stored->ReadInto(target);
 }
 
 absl::StatusOr<TensorMap> ReadSafetensors(const fs::path& path) {

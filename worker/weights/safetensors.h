@@ -4,13 +4,13 @@
 
 #include <ATen/ATen.h>
 
-#include <cstdint>
 #include <map>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "common/base/files.h"
+#include "worker/weights/stored_tensor.h"
 
 namespace vla {
 
@@ -27,6 +27,7 @@ class SafetensorsReader {
   static absl::StatusOr<SafetensorsReader> Open(const fs::path& path);
 
   std::vector<std::string> Names() const;
+  const StoredTensors& tensors() const { return tensors_; }
 
   absl::StatusOr<at::Tensor> Read(const std::string& name) const;
   // `target` has the stored shape and type, and any device and strides.
@@ -34,18 +35,12 @@ class SafetensorsReader {
                         const at::Tensor& target) const;
 
  private:
-  struct Entry {
-    at::ScalarType type = at::kFloat;
-    std::vector<int64_t> shape;
-    int64_t offset = 0;
-  };
+  SafetensorsReader(fs::path path, StoredTensors tensors)
+      : path_(std::move(path)), tensors_(std::move(tensors)) {}
+  absl::StatusOr<const StoredTensor*> Find(const std::string& name) const;
 
-  explicit SafetensorsReader(FileReader file) : file_(std::move(file)) {}
-  absl::Status ReadHeader();
-  absl::StatusOr<const Entry*> Find(const std::string& name) const;
-
-  FileReader file_;
-  std::map<std::string, Entry> entries_;
+  fs::path path_;
+  StoredTensors tensors_;
 };
 
 // All of a small file.

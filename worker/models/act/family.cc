@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_join.h"
 #include "worker/models/act/export.h"
+#include "worker/models/act/loading.h"
 #include "worker/models/act/policy.h"
 
 namespace vla {
@@ -50,6 +51,16 @@ class Act final : public Family {
     std::iota(chunk.begin(), chunk.end(), 0);
     needs.push_back({kAction, chunk, v1::Normalization::MEAN_STD});
     return DataNeeds{needs};
+  }
+
+  std::map<std::string, v1::Pretrained> OwnPretrained(
+      const v1::Job& job) const override {
+    return act::BackboneSource(job.model().act());
+  }
+
+  absl::StatusOr<LoadRules> RulesFor(
+      const v1::Job& job, const PretrainedFile& file) const override {
+    return act::RulesFor(job.model().act(), file);
   }
 
   absl::StatusOr<std::unique_ptr<Model>> Build(
