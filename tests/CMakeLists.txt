@@ -6,13 +6,17 @@ vla_library(vla_recording
   SOURCES support/pictures.cc support/recording.cc
   LINKS vla_dataset vla_testing)
 
+vla_library(vla_mock_hub SOURCES support/mock_hub.cc LINKS vla_testing httplib::httplib OpenSSL::Crypto)
+
 vla_program(unit_tests
   SOURCES common/base_test.cc common/job_file_test.cc common/suites_test.cc
           server/commands_test.cc server/evaluation_test.cc server/harness.cc
           server/lifecycle_test.cc server/scheduling_test.cc server/simulation_test.cc
           server/store_test.cc worker/agent_test.cc worker/tabletop_test.cc
           worker/websocket_test.cc
-  LINKS vla_agent vla_metrics vla_sim vla_store vla_testing vla_websocket httplib::httplib)
+          server/origins_test.cc worker/hub_test.cc
+  LINKS vla_hub vla_mock_hub
+        vla_agent vla_metrics vla_sim vla_store vla_testing vla_websocket httplib::httplib)
 
 vla_program(data_tests TORCH
   SOURCES data/dataset_test.cc data/job_data_test.cc data/real_data_test.cc
@@ -24,15 +28,17 @@ vla_program(e2e_tests
   SOURCES support/cluster.cc e2e/access_test.cc e2e/cli_test.cc e2e/cluster_test.cc
           e2e/evaluation_test.cc e2e/faults_test.cc e2e/mixing_test.cc e2e/recovery_test.cc
           e2e/scheduling_test.cc e2e/training_test.cc
-  LINKS vla_net vla_recording httplib::httplib)
+          e2e/pretrained_test.cc
+  LINKS vla_mock_hub vla_net vla_recording httplib::httplib)
 add_dependencies(e2e_tests programs)
 
 vla_program(vla-probe TORCH SOURCES interop/probe.cc LINKS vla_data)
+vla_program(vla-backbone-probe TORCH SOURCES interop/backbone_probe.cc LINKS vla_weights)
 
 vla_program(vla-load SOURCES bench/load.cc LINKS vla_net absl::flags_parse)
 
 # Optimising tests only slows the build. Those with LibTorch must match its header.
-foreach(target e2e_tests unit_tests vla_recording)
+foreach(target e2e_tests unit_tests vla_mock_hub vla_recording)
   target_compile_options(${target} PRIVATE -O0)
 endforeach()
 

@@ -7,4 +7,5 @@ vla_program(engine_tests TORCH
           checkpoint_test.cc collective_test.cc
           embodiments_test.cc family_test.cc gradient_reducer_test.cc pacing_test.cc plan_test.cc
           power_cut_test.cc safetensors_test.cc trainer_test.cc wall_x_test.cc
+          pretrained_test.cc weights_file_test.cc
   LINKS vla_testing vla_train)

@@ -6,6 +6,7 @@
 #include "worker/eval/gpu_room.h"
 #include "worker/eval/suite.h"
 #include "worker/rank/commands.h"
+#include "worker/rank/local_job.h"
 #include "worker/train/device.h"
 
 namespace vla {
@@ -32,13 +33,19 @@ absl::Status Evaluate(WorkerChannel& channel) {
 
   VLA_ASSIGN_OR_RETURN(const v1::Suite* suite,
                        FindSuite(job, evaluation.suite()));
+  LocalJob paths = {job, job};
+  if (suite->has_validation()) {
+    VLA_ASSIGN_OR_RETURN(
+        paths, Localize(job, Needed::kData, assignment.checkpoint_dir(),
+                        [&](const std::string& line) { channel.Log(line); }));
+  }
   VLA_ASSIGN_OR_RETURN(const Checkpoint checkpoint,
                        Checkpoint::Open(evaluation.checkpoint().path(),
                                         Checkpoint::Use::kInference));
   VLA_RETURN_IF_ERROR(MakeFolders(evaluation.folder()));
   VLA_ASSIGN_OR_RETURN(
       const v1::EvaluationResult result,
-      RunSuite({checkpoint, device, job, *suite, assignment.job_id(),
+      RunSuite({checkpoint, device, paths.local, *suite, assignment.job_id(),
                 evaluation.folder(), gpu,
                 [&](const std::string& text) { channel.OnWarning(text); }}));
   channel.ReportResult(result);

@@ -3,6 +3,7 @@
 #include "absl/strings/str_format.h"
 #include "worker/data/job_data.h"
 #include "worker/rank/commands.h"
+#include "worker/rank/local_job.h"
 #include "worker/train/device.h"
 #include "worker/train/trainer.h"
 
@@ -28,24 +29,36 @@ absl::Status TrainRank(WorkerChannel& channel,
                               membership.device.str(), assignment.attempt(),
                               getpid()));
 
-  VLA_ASSIGN_OR_RETURN(const std::unique_ptr<JobData> data, JobData::Open(job));
-  if (membership.rank == 0 && assignment.attempt() == 1) {
+  const bool first = membership.rank == 0;
+  const auto join = [&]() -> absl::Status {
+    if (membership.size == 1) {
+      ranks.emplace(membership.device);
+      return absl::OkStatus();
+    }
+    if (!first) membership.rendezvous.address = channel.AwaitRendezvous();
+    VLA_ASSIGN_OR_RETURN(ranks, Collective::Join(std::move(membership)));
+    return absl::OkStatus();
+  };
+  LocalJob paths = {job, job};
+  if (UsesHub(job)) {
+    VLA_RETURN_IF_ERROR(join());
+    VLA_ASSIGN_OR_RETURN(paths, LocalizeOnRanks(channel, *ranks));
+  }
+
+  VLA_ASSIGN_OR_RETURN(const std::unique_ptr<JobData> data,
+                       JobData::Open(paths.local));
+  if (first && assignment.attempt() == 1) {
     for (const std::string& warning : data->warnings())
       channel.OnWarning(warning);
   }
 
-  if (membership.size == 1) {
-    ranks.emplace(membership.device);
-  } else {
-    if (membership.rank > 0)
-      membership.rendezvous.address = channel.AwaitRendezvous();
-    VLA_ASSIGN_OR_RETURN(ranks, Collective::Join(std::move(membership)));
-  }
-  Run run = {job,
+  if (!ranks) VLA_RETURN_IF_ERROR(join());
+  Run run = {paths.local,
              *data,
              *ranks,
              channel,
              {assignment.checkpoint_dir(), assignment.attempt()}};
+  run.stored_job = &paths.pinned;
   for (const v1::Checkpoint& checkpoint : assignment.resume_from()) {
     run.resume_from.emplace_back(checkpoint.path());
   }

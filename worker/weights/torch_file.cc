@@ -38,6 +38,11 @@ absl::StatusOr<Number> NumberAt(const FileReader& file, int64_t offset) {
   return std::bit_cast<Number>(bytes);
 }
 
+bool HasAt(const FileReader& file, int64_t offset, std::string_view text) {
+  std::string bytes(text.size(), '\0');
+  return file.Read(offset, bytes).ok() && bytes == text;
+}
+
 absl::StatusOr<Pickle> ParsePlain(std::string_view bytes) {
   absl::StatusOr<Pickle> pickle = Pickle::Parse(bytes, IsPlainTorchGlobal);
   if (!absl::IsInvalidArgument(pickle.status())) return pickle;
@@ -166,8 +171,7 @@ absl::StatusOr<StoredTensors> OpenOld(const File& file,
   const absl::StatusOr<Pickle> magic = NextPickle(*file, offset);
   if (!magic.ok() || magic->root().text != kOldMagic) {
     constexpr int64_t kTarMagicOffset = 257;
-    if (NumberAt<std::array<char, 5>>(*file, kTarMagicOffset).value_or({}) ==
-        std::array{'u', 's', 't', 'a', 'r'}) {
+    if (HasAt(*file, kTarMagicOffset, "ustar")) {
       return absl::InvalidArgumentError(
           "it is a tar archive, as PyTorch 0.1 wrote them; load and save it "
           "with today's PyTorch");
@@ -193,10 +197,9 @@ absl::StatusOr<StoredTensors> OpenOld(const File& file,
 absl::StatusOr<StoredTensors> OpenTorchFile(FileReader file,
                                             const std::string& within) {
   const File shared = std::make_shared<FileReader>(std::move(file));
-  const bool zipped = NumberAt<std::array<char, 2>>(*shared, 0).value_or({}) ==
-                      std::array{'P', 'K'};
-  absl::StatusOr<StoredTensors> tensors =
-      zipped ? OpenZip(shared, within) : OpenOld(shared, within);
+  absl::StatusOr<StoredTensors> tensors = HasAt(*shared, 0, "PK")
+                                              ? OpenZip(shared, within)
+                                              : OpenOld(shared, within);
   const absl::Status& status = tensors.status();
   if (absl::IsDataLoss(status) || absl::IsOutOfRange(status)) {
     return absl::DataLossError(

@@ -118,6 +118,7 @@ absl::StatusOr<std::vector<std::string>> Export(v1::Manifest& manifest,
   v1::ActSettings& settings =
       *manifest.mutable_job()->mutable_model()->mutable_act();
   settings.clear_backbone_width();
+  settings.clear_pretrained_backbone_weights();
   const Policy exported(settings, data);
   CopyPadded(WeightsFor(robot, model), exported);
   VLA_ASSIGN_OR_RETURN(std::vector<std::string> warnings,
