@@ -157,6 +157,8 @@ TEST(WeightsFileTest, WhatOpensAfterRandomDamageCanBeRead) {
     const std::string whole = Contents(Reference(name));
     int opened = 0;
     for (int round = 0; round < FuzzRounds(300); ++round) {
+      fs::remove(dir /
+                 name.filename());  // Overwriting would wait for the disk.
       const auto tensors =
           OpenWeights(Write(dir / name.filename(), Mutated(whole, random)));
       if (!tensors.ok()) continue;

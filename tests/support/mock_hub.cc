@@ -147,7 +147,9 @@ class MockHub::Servers {
     Note(request, path, true);
     std::string bytes = *stored;
     if (behaviour.corrupt) ++bytes.back();
-    if (behaviour.ignore_ranges) response.status = 200;
+    // httplib has no other way to send the whole.
+    if (behaviour.ignore_ranges)
+      const_cast<httplib::Request&>(request).ranges.clear();
     const size_t size = bytes.size();
     response.set_content_provider(
         size, "application/octet-stream",
