@@ -3,6 +3,12 @@
 #
 #   vlactl simulate --blocks 2 --episodes 2000 --to examples/two-blocks
 #   vlactl submit examples/wall-x-tabletop.yaml --watch
+#
+# For FAST tokens in place of flow matching, add:
+#
+#   --set model.wall_x.mode=fast --set model.wall_x.action_vocab_size=256
+#   --set model.wall_x.action_scale=3 --set model.wall_x.noise_draws=null
+#   --set model.wall_x.num_inference_timesteps=null
 model:
   wall_x:
     action_horizon: 2
@@ -51,3 +57,6 @@ train:
 evaluation:
   suites:
     - tabletop: {episodes: 200, blocks: 2}
+    # With no time to try one block and then the other.
+    - name: hurried
+      tabletop: {episodes: 200, blocks: 2, max_steps: 30, videos: 0}

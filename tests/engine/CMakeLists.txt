@@ -6,6 +6,7 @@ vla_program(engine_tests TORCH
   SOURCES ../support/engine.cc act_reference_test.cc augmentation_test.cc
           checkpoint_test.cc collective_test.cc
           embodiments_test.cc family_test.cc gradient_reducer_test.cc pacing_test.cc plan_test.cc
-          power_cut_test.cc safetensors_test.cc trainer_test.cc wall_x_test.cc
+          power_cut_test.cc safetensors_test.cc trainer_test.cc
           pretrained_test.cc weights_file_test.cc
+          wall_x_files_test.cc wall_x_reference_test.cc wall_x_test.cc
   LINKS vla_testing vla_train)

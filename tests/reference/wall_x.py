@@ -67,7 +67,7 @@ VISION = {
     "window_size": 8,
     "fullatt_block_indexes": [1],
 }
-PICTURE_RULES = {"RESOLUTION": 22, "IMAGE_FACTOR": 4, "MIN_PIXELS": 64}
+PICTURE_RULES: dict[str, Any] = {"RESOLUTION": 22, "IMAGE_FACTOR": 4, "MIN_PIXELS": 64}
 
 
 def pixels(seed: int, height: int, width: int) -> torch.Tensor:

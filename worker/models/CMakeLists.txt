@@ -4,5 +4,5 @@ vla_library(vla_models TORCH
           qwen/chat.cc qwen/config.cc
           wall_x/action_head.cc wall_x/assets.cc wall_x/batcher.cc wall_x/config.cc
           wall_x/export.cc wall_x/family.cc wall_x/inference.cc wall_x/policy.cc
-          wall_x/statistics.cc wall_x/vocabulary.cc
+          wall_x/sources.cc wall_x/statistics.cc wall_x/vocabulary.cc
   LINKS vla_nn vla_schema vla_text vla_weights)

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "worker/models/wall_x/batcher.h"
+#include "worker/models/wall_x/sources.h"
 #include "worker/models/wall_x/statistics.h"
 #include "worker/text/tokenizer_fitting.h"
 #include "worker/text/unicode.h"
@@ -13,41 +14,11 @@
 namespace vla::wall_x {
 namespace {
 
-constexpr int64_t kMaxConfigBytes = 1 << 20;
+constexpr int64_t kMaxFastConfigBytes = 1 << 20;
 constexpr int64_t kDefaultFittedVocabulary = 1024;
 // Tokenizers are fitted to at most this many, over all data sets of a kind.
 constexpr int64_t kRobotSamples = 8192;
 constexpr int64_t kConversationSamples = 1024;
-
-bool IsFolder(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_directory(path, ignored);
-}
-
-fs::path FileIn(const fs::path& file_or_folder, const char* name) {
-  return IsFolder(file_or_folder) ? file_or_folder / name : file_or_folder;
-}
-
-// The folder of the last pretrained model that has the file, or nothing.
-std::optional<fs::path> SourceWith(const v1::Job& job, const char* name) {
-  std::optional<fs::path> found;
-  for (const v1::Pretrained& entry : job.pretrained()) {
-    const fs::path path = entry.path();
-    const fs::path folder = IsFolder(path) ? path : path.parent_path();
-    if (entry.into().empty() && Exists(folder / name)) found = folder;
-  }
-  return found;
-}
-
-absl::StatusOr<Config> ReadSourceConfig(const v1::Job& job) {
-  const v1::WallXSettings& settings = job.model().wall_x();
-  const auto source = settings.has_config_path() ? settings.config_path()
-                                                 : SourceWith(job, kConfigFile);
-  if (!source) return Config();
-  const fs::path path = FileIn(*source, kConfigFile);
-  VLA_ASSIGN_OR_RETURN(const std::string text, ReadFile(path, kMaxConfigBytes));
-  return WithContext(ReadConfig(text), path.string());
-}
 
 // Calls `visit` with samples that are spread evenly over the data sets of one
 // kind, a few at a time.
@@ -156,7 +127,7 @@ absl::StatusOr<FastTokenizer> ReadFast(const fs::path& pieces,
   VLA_ASSIGN_OR_RETURN(const std::string pieces_json,
                        ReadFile(pieces, Tokenizer::kMaxFileBytes));
   VLA_ASSIGN_OR_RETURN(const std::string scaling_json,
-                       ReadFile(scaling, kMaxConfigBytes));
+                       ReadFile(scaling, kMaxFastConfigBytes));
   return WithContext(FastTokenizer::FromJson(pieces_json, scaling_json),
                      pieces.parent_path().string());
 }
@@ -226,9 +197,8 @@ std::string ConfigText(const Config& config, const qwen::Chat& chat) {
 absl::StatusOr<Assets> GatherAssets(const v1::Job& job,
                                     const SampleSource& samples,
                                     v1::DataProfile& data) {
-  VLA_ASSIGN_OR_RETURN(Config source, ReadSourceConfig(job));
-  VLA_ASSIGN_OR_RETURN(const Config config,
-                       Complete(job, data, std::move(source)));
+  VLA_ASSIGN_OR_RETURN(const Config source, ReadSourceConfig(job));
+  VLA_ASSIGN_OR_RETURN(const Config config, Complete(job, data, source));
   VLA_RETURN_IF_ERROR(ApplyStatisticsFiles(config, data));
   VLA_ASSIGN_OR_RETURN(Tokenizer text, ChooseText(job, config, samples));
 

@@ -21,6 +21,11 @@ using qwen::Member;
 using qwen::ReadField;
 
 absl::Status CheckSupported(const Json& json) {
+  if (!json.contains("model_type")) {
+    return absl::InvalidArgumentError(
+        "it has no model_type; use the configuration of Qwen2.5-VL or "
+        "Wall-OSS");
+  }
   VLA_RETURN_IF_ERROR(ExpectIfGiven(json, "model_type", "qwen2_5_vl"));
   for (const char* key :
        {"norm_moe", "use_adarms", "use_lora", "use_x_pred", "use_x_loss"})
@@ -213,7 +218,7 @@ absl::StatusOr<Config> ReadConfig(std::string_view text) {
 }
 
 absl::StatusOr<Config> Complete(const v1::Job& job, const v1::DataProfile& data,
-                                Config source) {
+                                const Config& source) {
   const v1::WallXSettings& given = job.model().wall_x();
   VLA_ASSIGN_OR_RETURN(
       const v1::QwenDecoder decoder,

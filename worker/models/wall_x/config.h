@@ -46,7 +46,7 @@ absl::StatusOr<Config> ReadConfig(std::string_view text);
 // Fills in every size and option: from the job, or else from `source`, or else
 // with its default. `data` has the features that the model reads.
 absl::StatusOr<Config> Complete(const v1::Job& job, const v1::DataProfile& data,
-                                Config source);
+                                const Config& source);
 
 // Upstream's config.json, less the keys that come from the tokenizer.
 // Complete() makes the same configuration of it again.

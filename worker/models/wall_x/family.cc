@@ -8,6 +8,7 @@
 #include "worker/models/wall_x/assets.h"
 #include "worker/models/wall_x/export.h"
 #include "worker/models/wall_x/policy.h"
+#include "worker/models/wall_x/sources.h"
 
 namespace vla {
 namespace {
@@ -62,6 +63,11 @@ class WallX final : public Family {
   absl::StatusOr<Assets> Begin(const v1::Job& job, const SampleSource& source,
                                v1::DataProfile& data) const override {
     return wall_x::GatherAssets(job, source, data);
+  }
+
+  absl::StatusOr<LoadRules> RulesFor(
+      const v1::Job& job, const PretrainedFile& file) const override {
+    return wall_x::RulesForSource(job, file.tensors);
   }
 
   absl::StatusOr<std::unique_ptr<Model>> Build(

@@ -35,6 +35,11 @@ class Policy final : public Model {
   // greedy decoding gives, by their numbers in the action tokenizer.
   std::vector<std::vector<int64_t>> Spell(const Batch& batch) const;
 
+ protected:
+  Batch Arrange(Samples samples,
+                std::span<const uint64_t> seeds) const override;
+  at::Tensor PredictNormalized(const Batch& batch) const override;
+
  private:
   // What the tokens after the robots' prompts continue from.
   struct Context {
@@ -44,10 +49,6 @@ class Policy final : public Model {
     // [r, 1, 1].
     at::Tensor next_positions;
   };
-
-  Batch Arrange(Samples samples,
-                std::span<const uint64_t> seeds) const override;
-  at::Tensor PredictNormalized(const Batch& batch) const override;
 
   bool HasLabels() const { return !config_.flow() || has_conversations_; }
   bool IsReached(const std::string& name) const;

@@ -10,7 +10,7 @@
 #include "common/base/files.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
-#include "worker/models/needs.h"
+#include "worker/models/wall_x/sources.h"
 
 namespace vla::wall_x {
 namespace {
@@ -18,7 +18,7 @@ namespace {
 using qwen::Json;
 using Robot = v1::WallXSettings::Robot;
 
-constexpr int64_t kMaxFileBytes = 16 << 20;
+constexpr int64_t kMaxFileBytes = 2 << 20;
 
 absl::StatusOr<const Json*> Find(const Json& object, const std::string& key,
                                  std::string_view remedy) {
@@ -171,7 +171,7 @@ absl::Status ApplyStatisticsFiles(const Config& config, v1::DataProfile& data) {
   for (v1::DatasetProfile& dataset : *data.mutable_datasets()) {
     const Robot robot = KeysFor(config.settings, dataset.robot());
     if (dataset.conversations() || !robot.has_norm_stats_path()) continue;
-    const std::string& path = robot.norm_stats_path();
+    const std::string path = FileIn(robot.norm_stats_path(), "norm_stats.json");
     if (!files.contains(path)) {
       VLA_ASSIGN_OR_RETURN(const std::string text,
                            WithContext(ReadFile(path, kMaxFileBytes),

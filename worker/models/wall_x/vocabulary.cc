@@ -61,9 +61,9 @@ absl::StatusOr<Config> ConfigFromAssets(const v1::Job& job,
                                         const v1::DataProfile& data,
                                         const Assets& assets) {
   VLA_ASSIGN_OR_RETURN(const auto text, Asset(assets, kConfigFile));
-  VLA_ASSIGN_OR_RETURN(Config stored,
+  VLA_ASSIGN_OR_RETURN(const Config stored,
                        WithContext(ReadConfig(text), kConfigFile));
-  return Complete(job, data, std::move(stored));
+  return Complete(job, data, stored);
 }
 
 }  // namespace vla::wall_x
