@@ -6,7 +6,8 @@ file(CONFIGURE OUTPUT demo_job.h @ONLY
   CONTENT "inline constexpr char kDemoJob[] = R\"yaml(@demo_job@)yaml\";\n")
 
 vla_program(vlactl
-  SOURCES access.cc checkpoint_choice.cc client.cc cluster.cc control.cc demo.cc evaluate.cc
+  SOURCES access.cc checkpoint_choice.cc client.cc cluster.cc control.cc data.cc demo.cc
+          evaluate.cc
           export.cc follow.cc history.cc json.cc local_cluster.cc main.cc progress.cc rank_program.cc
           serve.cc status.cc table.cc
   LINKS vla_base vla_job vla_net CLI11::CLI11)

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/status.h"
+#include "common/base/files.h"
 
 namespace vla {
 
@@ -65,6 +65,12 @@ struct Options {
   int episodes = 300;
   int blocks = 1;
   int64_t seed = 0;
+  // data
+  std::string data_dir;
+  bool deep = false;
+  int64_t episode = 0;
+  int64_t frame = 0;
+  std::string camera;
 };
 
 // cluster.cc
@@ -101,6 +107,13 @@ absl::Status EventsCommand(Client& client, const Options& options);
 absl::Status LogsCommand(Client& client, const Options& options);
 absl::Status MetricsCommand(Client& client, const Options& options);
 absl::Status CheckpointsCommand(Client& client, const Options& options);
+
+// data.cc
+absl::Status DataCheckCommand(Client& client, const Options& options);
+absl::Status DataInfoCommand(Client& client, const Options& options);
+absl::Status DataFrameCommand(Client& client, const Options& options);
+// The folder that a DIR argument stands for.
+absl::StatusOr<fs::path> ResolveDataset(const std::string& argument);
 
 // export.cc
 absl::Status ExportCommand(Client& client, const Options& options);

@@ -37,6 +37,7 @@ class CommandLine {
         "bad job file.");
     app_.get_formatter()->enable_footer_formatting(false);
     AddCommonOptions(app_);
+    AddDataCommands();
     AddTrainingCommands();
     AddPolicyCommands();
     AddReportingCommands();
@@ -134,6 +135,41 @@ class CommandLine {
     command.add_option(flag, port, description)
         ->type_name("P")
         ->check(CLI::Range(0, 65535).description(""));
+  }
+
+  void AddDataCommands() {
+    group_ = "Data";
+    CLI::App& data = Add("data", "Check a data set, or look into it", nullptr);
+    data.require_subcommand(1);
+    CLI::App& check =
+        Add("check", "Report every error, and what would spoil training",
+            DataCheckCommand, &data);
+    check.add_flag("--deep", options_.deep,
+                   "Decode every frame, and not only a sample");
+    check.footer("Exits with 1 if there are errors.");
+    CLI::App& info = Add("info", "Summarise the episodes, features and tasks",
+                         DataInfoCommand, &data);
+    CLI::App& frame = Add("frame", "Write the picture that training would read",
+                          DataFrameCommand, &data);
+    frame.add_option("--episode", options_.episode, "Default: 0")
+        ->type_name("E")
+        ->check(CLI::NonNegativeNumber.description(""));
+    frame
+        .add_option("--frame", options_.frame, "Within the episode; default: 0")
+        ->type_name("F")
+        ->check(CLI::NonNegativeNumber.description(""));
+    frame
+        .add_option("--camera", options_.camera,
+                    "Its name, or the end of that; default: the only one")
+        ->type_name("KEY");
+    frame.add_option("--to", options_.to, "The file to write")
+        ->type_name("FILE.png")
+        ->required();
+    for (CLI::App* command : {&check, &info, &frame}) {
+      command->add_option("DIR", options_.data_dir, "A LeRobot data set")
+          ->type_name("")
+          ->required();
+    }
   }
 
   void AddTrainingCommands() {

@@ -18,9 +18,13 @@ vla_program(unit_tests
   LINKS vla_hub vla_mock_hub
         vla_agent vla_metrics vla_sim vla_store vla_testing vla_websocket httplib::httplib)
 
-vla_program(data_tests TORCH
-  SOURCES data/dataset_test.cc data/job_data_test.cc data/real_data_test.cc
+vla_program(reader_tests
+  SOURCES data/check_test.cc data/dataset_test.cc data/metadata_test.cc data/real_data_test.cc
           data/video_test.cc
+  LINKS vla_inspect vla_recording)
+
+vla_program(data_tests TORCH
+  SOURCES data/job_data_test.cc
           data/conversation_test.cc data/mixture_test.cc
   LINKS vla_data vla_draw vla_recording)
 
@@ -38,11 +42,11 @@ vla_program(vla-backbone-probe TORCH SOURCES interop/backbone_probe.cc LINKS vla
 vla_program(vla-load SOURCES bench/load.cc LINKS vla_net absl::flags_parse)
 
 # Optimising tests only slows the build. Those with LibTorch must match its header.
-foreach(target e2e_tests unit_tests vla_mock_hub vla_recording)
+foreach(target e2e_tests reader_tests unit_tests vla_mock_hub vla_recording)
   target_compile_options(${target} PRIVATE -O0)
 endforeach()
 
-foreach(program unit_tests engine_tests data_tests e2e_tests)
+foreach(program unit_tests engine_tests reader_tests data_tests e2e_tests)
   gtest_discover_tests(${program} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
     NO_PRETTY_VALUES PROPERTIES TIMEOUT 600)
 endforeach()

@@ -1,4 +1,4 @@
 include(engine.cmake)
-foreach(folder agent data draw eval hub rank serve sim)
+foreach(folder agent data draw eval hub inspect rank serve sim)
   add_subdirectory(${folder})
 endforeach()

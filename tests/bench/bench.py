@@ -4,6 +4,7 @@ reference    from the command to its end, and the loss that is reached
 recovery     from a SIGKILL of rank 1 to the next finished step
 chaos        the bits after 100 random kills, and goodput with a kill a minute
 coordinator  latency and memory with 1,000 simulated workers and 10,000 jobs
+data         opening a million frames, and memory and files while training on 2,000 videos
 """
 
 import argparse
@@ -20,6 +21,7 @@ from pathlib import Path
 from typing import Any
 
 import cluster
+import scale
 from programs import BIN, ROOT, json_lines, vlactl
 
 PEER = Path(__file__).with_name("lerobot_peer.py")
@@ -91,6 +93,10 @@ BENCHMARKS: dict[str, tuple[Measure, Measure]] = {
 }
 
 
+# They make their own data, and get a state folder.
+ON_THEIR_OWN = cluster.BENCHMARKS | {"data": scale.run}
+
+
 def print_comparison(name: str, ours: list[Figures], theirs: list[Figures]) -> None:
     for figure in ours[0]:
         cells, medians = [], []
@@ -120,7 +126,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         "./dev bench", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    names = [*BENCHMARKS, *cluster.BENCHMARKS]
+    names = [*BENCHMARKS, *ON_THEIR_OWN]
     parser.add_argument("names", nargs="*", choices=names)
     parser.add_argument("--runs", type=int, default=3, help="of each side of a comparison")
     parser.add_argument(
@@ -135,10 +141,10 @@ def main() -> None:
 
     for name in arguments.names or names:
         with tempfile.TemporaryDirectory() as folder:
-            if name in cluster.BENCHMARKS:
+            if name in ON_THEIR_OWN:
                 os.environ["VLA_HOME"] = folder
                 try:
-                    cluster.BENCHMARKS[name](Path(folder))
+                    ON_THEIR_OWN[name](Path(folder))
                 finally:
                     vlactl("down")
             elif data.is_dir():

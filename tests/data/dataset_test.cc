@@ -1,60 +1,21 @@
-#include "worker/data/dataset.h"
-
+// Pairing rows with frames.
 #include <cmath>
 
 #include "absl/strings/str_replace.h"
-#include "common/base/random.h"
-#include "tests/support/recording.h"
-#include "tests/support/testing.h"
-#include "worker/data/path_template.h"
+#include "tests/data/dataset_fixture.h"
+#include "tests/support/pictures.h"
 #include "worker/data/picture_cache.h"
 
 namespace vla::test {
 namespace {
 
-// Reads in order, and then shuffled.
-void ExpectEveryRowHasItsOwnFrame(const Dataset& dataset,
-                                  const Recording& recording) {
-  std::vector<std::pair<size_t, int>> rows;
-  for (size_t episode = 0; episode < recording.lengths.size(); ++episode) {
-    ASSERT_EQ(dataset.episodes().at(episode).length,
-              recording.lengths[episode]);
-    for (int frame = 0; frame < recording.lengths[episode]; ++frame) {
-      rows.emplace_back(episode, frame);
-    }
-  }
-  const Column state =
-      Must(dataset.ReadColumns({"observation.state"})).begin()->second;
-  const auto reader = dataset.NewFrameReader();
-  const int64_t count = std::ssize(rows);
-  for (int64_t i = 0; i < 2 * count; ++i) {
-    const int64_t row = i < count ? i : Permutation(count, 1)[i - count];
-    const auto [episode, frame] = rows[row];
-    EXPECT_THAT(std::span(&state.values.at(2 * row), 2),
-                ElementsAre(episode, frame));
-    for (const auto& [camera, encoder] : recording.cameras) {
-      EXPECT_EQ(ReadStamp(Must(reader->Read(camera, episode, frame))),
-                Stamp(static_cast<int64_t>(episode), frame))
-          << camera;
-    }
-  }
+std::string ClipKey(std::string_view name) {
+  return absl::StrCat("videos/", kCamera, "/", name);
 }
 
-class DatasetTest : public ::testing::Test {
- protected:
-  std::unique_ptr<Dataset> Check(const Recording& recording) {
-    auto dataset =
-        Must(OpenLeRobotDataset(WriteRecording(dir_.path(), recording)));
-    ExpectEveryRowHasItsOwnFrame(*dataset, recording);
-    return dataset;
-  }
-  std::string OpenError() { return ErrorOf(OpenLeRobotDataset(dir_.path())); }
-  fs::path Video(int episode) const {
-    return dir_ / "videos" / kCamera / absl::StrCat(episode, ".mp4");
-  }
-
-  TempDir dir_;
-};
+Wanted AllBut(int64_t left_out) {
+  return {.episode = [=](int64_t index) { return index != left_out; }};
+}
 
 class DatasetVersionTest : public DatasetTest,
                            public ::testing::WithParamInterface<const char*> {};
@@ -82,12 +43,68 @@ TEST_P(DatasetVersionTest, PairsByPositionWhenTimestampsDrift) {
 }
 
 TEST_P(DatasetVersionTest, SpareFramesAreFineOnlyWithRegularTimestamps) {
-  Check({.version = GetParam(), .extra_frames = 2});
-  WriteRecording(dir_.path(),
-                 {.version = GetParam(), .drift = 0.03, .extra_frames = 2});
-  EXPECT_THAT(OpenError(),
-              AllOf(HasSubstr("episode 0"), HasSubstr("has 9 rows"),
-                    HasSubstr(".mp4 has 11 frames")));
+  EXPECT_THAT(Check({.version = GetParam(), .extra_frames = 2})->warnings(),
+              ElementsAre(AllOf(HasSubstr("11 frames for the 9 rows"),
+                                HasSubstr("(likewise episodes 1-2)"))));
+  EXPECT_THAT(
+      Refusal({.version = GetParam(), .drift = 0.03, .extra_frames = 2}),
+      AllOf(HasSubstr("episode 0"), HasSubstr("has 9 rows"),
+            HasSubstr(".mp4 has 11 frames"), HasSubstr("lists 2 more errors")));
+}
+
+TEST_P(DatasetVersionTest, SortsShuffledRowsByFrameIndex) {
+  const auto dataset =
+      Check({.version = GetParam(),
+             .cameras = {{kCamera, "mpeg4"}, {"pictures", "png"}},
+             .edit_file = [](std::vector<Record>& rows) {
+               const std::vector<Record> sorted = rows;
+               for (int i = 0; i < std::ssize(rows); ++i)
+                 rows[i] = sorted[Permutation(std::ssize(rows), 3)[i]];
+             }});
+  EXPECT_THAT(dataset->warnings(), ElementsAre(HasSubstr("out of order")));
+}
+
+TEST_P(DatasetVersionTest, RefusesRowsWhoseOrderIsInDoubt) {
+  EXPECT_THAT(
+      Refusal({.version = GetParam(),
+               .edit_row =
+                   [](int episode, int frame, Record& row) {
+                     if (episode == 1 && frame == 5) row["frame_index"] = 4;
+                   }}),
+      AllOf(HasSubstr("episode 1"), HasSubstr("both have frame_index 4")));
+  EXPECT_THAT(Refusal({.version = GetParam(),
+                       .edit_row =
+                           [](int, int frame, Record& row) {
+                             row.erase("frame_index");
+                             if (frame == 5) row["timestamp"] = 0;
+                           }}),
+              HasSubstr("the timestamp goes back"));
+}
+
+TEST_P(DatasetVersionTest, RefusesAnEpisodeThatLostARowInItsMiddle) {
+  EXPECT_THAT(Refusal({.version = GetParam(),
+                       .edit_file =
+                           [](std::vector<Record>& rows) {
+                             rows.erase(rows.begin() + 3);
+                           }}),
+              AllOf(HasSubstr("has 8 rows"), HasSubstr("has 9 frames")));
+}
+
+TEST_P(DatasetVersionTest, WhatIsNotWantedMayBeDamaged) {
+  Make({.version = GetParam(),
+        .cameras = {{kCamera, "mpeg4"}, {"wrist", "mpeg4"}},
+        .edit_row = [](int episode, int frame, Record& row) {
+          if (episode != 1 || frame == 0) return;
+          row["frame_index"] = nullptr;
+          row["observation.state"] = frame == 1 ? Record() : Record{1, 2, 3};
+        }});
+  for (const std::string& name : NamesIn(root_ / "videos/wrist"))
+    Write(root_ / "videos/wrist" / name, "");
+  fs::remove(Video(1));
+  Wanted wanted = AllBut(1);
+  wanted.camera = [](const std::string& name) { return name == kCamera; };
+  EXPECT_THAT(Open(wanted)->warnings(), IsEmpty());
+  EXPECT_THAT(OpenError(), HasSubstr("episode 1"));
 }
 
 INSTANTIATE_TEST_SUITE_P(All, DatasetVersionTest,
@@ -98,90 +115,159 @@ INSTANTIATE_TEST_SUITE_P(All, DatasetVersionTest,
                          });
 
 TEST_F(DatasetTest, RoundsAClipsStartToAFrame) {
-  Check({.version = "v3.0", .clip_error = 0.0004});
-  Check({.version = "v3.0", .clip_error = -0.0004});
-}
-
-TEST_F(DatasetTest, ReadsMetadataSavedOnWindows) {
-  WriteRecording(dir_.path());
-  for (const char* name : {"meta/info.json", "meta/episodes.jsonl"}) {
-    Replace(dir_ / name, "\n", "\r\n");
-    Write(dir_ / name, "\xEF\xBB\xBF" + Contents(dir_ / name) + "\r\n");
+  for (const int spare : {0, 1}) {
+    Check({.version = "v3.0", .clip_error = 0.0004, .extra_frames = spare});
+    Check({.version = "v3.0", .clip_error = -0.0004, .extra_frames = spare});
   }
-  ExpectEveryRowHasItsOwnFrame(*Must(OpenLeRobotDataset(dir_.path())), {});
+  EXPECT_THAT(
+      Refusal({.version = "v3.0", .clip_error = 0.05, .extra_frames = 2}),
+      HasSubstr("from_timestamp is 0.05 s, but no frame of"));
 }
 
-TEST_F(DatasetTest, GoesByTheFilesAndSaysSo) {
-  WriteRecording(dir_.path(),
-                 {.cameras = {{kCamera, "mpeg4"}, {"absent", "mpeg4"}}});
-  fs::remove_all(dir_ / "videos/absent");
-  Replace(dir_ / "meta/episodes.jsonl", "14", "15");
-  const auto dataset = Must(OpenLeRobotDataset(dir_.path()));
-  ExpectEveryRowHasItsOwnFrame(*dataset, {});
-  EXPECT_THAT(dataset->warnings(),
-              ElementsAre(HasSubstr("gives episode 1 15 rows"),
-                          HasSubstr("absent is declared")));
+TEST_F(DatasetTest, FindsLateEpisodesOfASharedVideo) {
+  std::vector<int> stamps;
+  std::vector<int64_t> times;
+  // The video's clock skips three frames after each episode.
+  for (int row = 0; row < 60 * 4; ++row) {
+    stamps.push_back(Stamp(row / 4, row % 4));
+    times.push_back(row + row / 4 * 3);
+  }
+  for (const bool skips : {false, true}) {
+    Make({.version = "v3.0",
+          .lengths = std::vector(60, 4),
+          .edit_entry = [&](int episode, Record& entry) {
+            const double from = episode * (skips ? 0.7 : 0.4004);
+            entry[ClipKey("file_index")] = 0;
+            entry[ClipKey("from_timestamp")] = from;
+            entry[ClipKey("to_timestamp")] = from + 0.3;
+          }});
+    WriteVideo(root_ / "videos" / kCamera / "0-0.mp4", "mpeg4", stamps, 0,
+               skips ? times : std::vector<int64_t>());
+    Open();
+    Open(AllBut(0));
+  }
+}
+
+TEST_F(DatasetTest, NeedsNoTimesWhereEpisodesFillTheirVideo) {
+  Recording recording = {.version = "v3.0",
+                         .edit_entry = [](int, Record& entry) {
+                           entry.erase(ClipKey("from_timestamp"));
+                           entry.erase(ClipKey("to_timestamp"));
+                         }};
+  Check(recording);
+  recording.extra_frames = 1;
+  EXPECT_THAT(Refusal(recording), HasSubstr("has no from_timestamp"));
+}
+
+TEST_F(DatasetTest, RefusesEpisodesThatClaimTheSameFrames) {
+  Make({.version = "v3.0",
+        .lengths = {9, 9},
+        .edit_entry = [](int, Record& entry) {
+          entry[ClipKey("from_timestamp")] = 0.0;
+          entry[ClipKey("to_timestamp")] = 0.9;
+        }});
+  EXPECT_THAT(OpenError(), HasSubstr("0 frames before those of episode 1"));
+  EXPECT_FALSE(OpenLeRobotDataset(root_, AllBut(0)).ok());
+}
+
+TEST_F(DatasetTest, TakesEveryThirdFrameOfACameraThatRanThriceAsFast) {
+  Make({.lengths = {7},
+        .edit_row = [](int, int frame,
+                       Record& row) { row["timestamp"] = frame * 0.3; },
+        .edit_info = [](Record& info) { info["fps"] = kFps / 3.0; }});
+  std::vector<int> stamps(21, 999);
+  for (size_t frame = 0; frame < 7; ++frame)
+    stamps[3 * frame] = static_cast<int>(frame);
+  WriteVideo(Video(0), "mpeg4", stamps);
+  EXPECT_THAT(Open()->warnings(), ElementsAre(HasSubstr("taking one in 3")));
 }
 
 TEST_F(DatasetTest, RefusesMissingFrames) {
-  WriteRecording(dir_.path(), {.extra_frames = -1});
-  EXPECT_THAT(OpenError(), HasSubstr("0.mp4 has 8 frames"));
+  EXPECT_THAT(Refusal({.extra_frames = -1}), HasSubstr("0.mp4 has 8 frames"));
 }
 
 TEST_F(DatasetTest, RefusesRowsThatWereTrimmedWithoutTheirVideo) {
-  WriteRecording(dir_.path(), {.extra_frames = 3, .first_frame_index = 3});
-  EXPECT_THAT(OpenError(), HasSubstr("cannot be paired"));
+  EXPECT_THAT(Refusal({.extra_frames = 3, .first_frame_index = 3}),
+              HasSubstr("cannot be paired"));
+}
+
+TEST_F(DatasetTest, RefusesTheLongerVideoOfAnotherEpisode) {
+  Make();
+  fs::copy_file(Video(1), Video(2), fs::copy_options::overwrite_existing);
+  EXPECT_THAT(OpenError(), AllOf(HasSubstr("episode 2: it has 6 rows"),
+                                 HasSubstr("copy of the video of episode 1")));
 }
 
 TEST_F(DatasetTest, NeverTakesAFrameFromTheNextEpisode) {
   // Each clip lacks its last frame, but the file as a whole is long enough.
   const TempDir longer;
   WriteRecording(longer.path(), {.version = "v3.0", .lengths = {8, 20}});
-  WriteRecording(dir_.path(),
-                 {.version = "v3.0", .lengths = {9, 14}, .extra_frames = -1});
-  fs::copy(longer / "videos", dir_ / "videos",
+  Make({.version = "v3.0", .lengths = {9, 14}, .extra_frames = -1});
+  fs::copy(longer / "videos", root_ / "videos",
            fs::copy_options::recursive | fs::copy_options::overwrite_existing);
   EXPECT_THAT(OpenError(), HasSubstr("8 frames before those of episode 1"));
+  EXPECT_FALSE(OpenLeRobotDataset(root_, AllBut(1)).ok());
 }
 
-TEST_F(DatasetTest, LeavesDepthOut) {
-  WriteRecording(dir_.path());
-  Replace(dir_ / "meta/info.json", R"("dtype": "video")",
-          R"("dtype": "video", "info": {"is_depth_map": true})");
-  const auto dataset = Must(OpenLeRobotDataset(dir_.path()));
-  EXPECT_EQ(dataset->contents().features_size(), 2);
-  EXPECT_THAT(dataset->warnings(), ElementsAre(HasSubstr("records depth")));
+TEST_F(DatasetTest, TellsRenamedFilesFromSwappedOnes) {
+  const auto renumber = [](int episode, int, Record& row) {
+    row["episode_index"] = episode == 2 ? 0 : episode;
+  };
+  EXPECT_THAT(Check({.edit_row = renumber})->warnings(),
+              ElementsAre(HasSubstr("going by the name")));
+  for (const int length : {9, 14}) {
+    Make({.lengths = {9, length}});
+    fs::rename(Data(0), dir_ / "held");
+    fs::rename(Data(1), Data(0));
+    fs::rename(dir_ / "held", Data(1));
+    EXPECT_THAT(OpenError(), HasSubstr("is named for episode 0, but its rows "
+                                       "have episode_index 1"));
+  }
 }
 
 TEST_F(DatasetTest, NamesTheDamagedFileAndEpisode) {
-  WriteRecording(dir_.path());
+  Make();
   fs::resize_file(Video(2), fs::file_size(Video(2)) / 2);
   EXPECT_THAT(OpenError(), AllOf(HasSubstr("episode 2"),
-                                 HasSubstr("2.mp4: not a whole MP4")));
+                                 HasSubstr("2.mp4 is not a whole MP4")));
   fs::remove(Video(1));
   EXPECT_THAT(OpenError(),
               AllOf(HasSubstr("episode 1"), HasSubstr("1.mp4: No such file")));
-  Write(dir_ / "data/chunk-001/episode_000002.parquet",
-        "version https://git-lfs");
+  Write(Data(2), "version https://git-lfs.github.com/spec/v1\n");
   EXPECT_THAT(OpenError(),
-              AllOf(HasSubstr("episode 2"), HasSubstr("not a whole Parquet")));
-  Write(dir_ / "meta/episodes.jsonl", "{\"episode_index\": 0}\n{\"episode_ind");
+              AllOf(HasSubstr("episode 2"), HasSubstr("not a whole Parquet"),
+                    HasSubstr("git lfs pull")));
+  Write(root_ / "meta/episodes.jsonl",
+        "{\"episode_index\": 0}\n{\"episode_ind");
   EXPECT_THAT(OpenError(), HasSubstr("episodes.jsonl:2: not valid JSON"));
-  Replace(dir_ / "meta/info.json", "v2.1", "v1.6");
+  Replace(root_ / "meta/info.json", "v2.1", "v1.6");
   EXPECT_THAT(OpenError(), HasSubstr("info.json: the key codebase_version"));
-  Write(dir_ / "meta/info.json", "{\"a\":" + std::string(100'000, '['));
+  Write(root_ / "meta/info.json", "{\"a\":" + std::string(100'000, '['));
   EXPECT_THAT(OpenError(), HasSubstr("info.json: "));
-  fs::remove(dir_ / "meta/info.json");
+  Write(root_ / "meta/info.json", "\xFF\xFE{");
+  EXPECT_THAT(OpenError(), HasSubstr("is UTF-16"));
+  fs::remove(root_ / "meta/info.json");
   EXPECT_THAT(OpenError(), HasSubstr("is not a LeRobot data set"));
 }
 
-TEST_F(DatasetTest, RefusesValuesThatAreNotFinite) {
-  WriteRecording(dir_.path(), {.gripper = [](int episode, int frame) {
-                   return episode == 1 && frame == 5 ? NAN : 0;
-                 }});
-  EXPECT_THAT(
-      ErrorOf(Must(OpenLeRobotDataset(dir_.path()))->ReadColumns({"action"})),
-      HasSubstr("column action: episode 1: element 2 of frame 5"));
+TEST_F(DatasetTest, RefusesACodecWithoutADecoder) {
+  Make({.lengths = {3}, .cameras = {{kCamera, "libopenh264"}}});
+  Replace(Video(0), "avc1", "abcd");
+  EXPECT_THAT(OpenError(), HasSubstr("0.mp4: there is no decoder"));
+}
+
+TEST_F(DatasetTest, RefusesValuesThatAreNotFiniteOrTooFew) {
+  const auto error = [&] { return ErrorOf(Open()->ReadColumns({"action"})); };
+  Make({.gripper = [](int episode, int frame) {
+    return episode == 1 && frame == 5 ? NAN : 0;
+  }});
+  EXPECT_THAT(error(),
+              HasSubstr("column action: episode 1: element 2 of frame 5"));
+  Make({.edit_row = [](int episode, int, Record& row) {
+    if (episode == 2) row["action"] = {1, 2};
+  }});
+  EXPECT_THAT(error(), HasSubstr("episode 2: frame 0 has 2 values, but the "
+                                 "first row has 3"));
 }
 
 TEST_F(DatasetTest, KeepsNoFileOpen) {
@@ -194,8 +280,8 @@ TEST_F(DatasetTest, KeepsNoFileOpen) {
 }
 
 TEST_F(DatasetTest, PictureCacheStaysWithinItsLimit) {
-  WriteRecording(dir_.path(), {.lengths = {40}, .cameras = {{kCamera, "png"}}});
-  const fs::path file = dir_ / "data/chunk-000/episode_000000.parquet";
+  Make({.lengths = {40}, .cameras = {{kCamera, "png"}}});
+  const fs::path file = Data(0);
   PictureCache cache(2000);
   const PictureCache::Group first = Must(cache.Get(file, kCamera, 0));
   EXPECT_EQ(Must(cache.Get(file, kCamera, 0)), first);
@@ -204,20 +290,6 @@ TEST_F(DatasetTest, PictureCacheStaysWithinItsLimit) {
   EXPECT_LE(cache.bytes(), 2000);
   EXPECT_NE(Must(cache.Get(file, kCamera, 0)), first);
   EXPECT_EQ(*Must(cache.Get(file, kCamera, 0)), *first);
-}
-
-TEST(PathTemplateTest, ExpandsAndStaysInside) {
-  const TemplateValues values = {{"n", 12}, {"key", "top"}, {"sly", "../.."}};
-  EXPECT_EQ(Must(ExpandPathTemplate("{key}/{n:04d}-{n:01d}-{n}.mp4", values)),
-            "top/0012-12-12.mp4");
-  EXPECT_THAT(ErrorOf(ExpandPathTemplate("{other}", values)),
-              HasSubstr("not one of key, n"));
-  EXPECT_THAT(ErrorOf(ExpandPathTemplate("{n:>5}", values)),
-              HasSubstr("format"));
-  for (const char* pattern : {"/etc/{n}", "a/{sly}/b"}) {
-    EXPECT_THAT(ErrorOf(ExpandPathTemplate(pattern, values)),
-                HasSubstr("leads out"));
-  }
 }
 
 }  // namespace

@@ -63,7 +63,11 @@ TEST_P(RealDataTest, EveryFrameAtRandomEqualsAFrontToBackDecode) {
   int cameras = 0;
   const auto reader = dataset->NewFrameReader();
   for (const v1::Feature& feature : dataset->contents().features()) {
-    if (!feature.has_camera()) {
+    if (feature.has_text()) {
+      EXPECT_EQ(Must(dataset->ReadTexts(feature.name())).rows.size(), rows);
+      continue;
+    }
+    if (feature.has_vector()) {
       const Column column =
           Must(dataset->ReadColumns({feature.name()})).at(feature.name());
       EXPECT_EQ(column.values.size(), rows * column.width);

@@ -30,7 +30,7 @@ AvPtr<AVFrame> Draw(int stamp, AVPixelFormat format) {
       const int bit =
           y * kGrid / kFrameHeight * kGrid + x * kGrid / kFrameWidth;
       frame->data[0][y * frame->linesize[0] + x] =
-          (stamp >> bit & 1) != 0 ? 220 : 30;
+          stamp == kBlack ? 16 : 30 + 190 * (stamp >> bit & 1);
     }
   }
   for (int plane = 1; format == AV_PIX_FMT_YUV420P && plane < 3; ++plane) {
@@ -65,7 +65,8 @@ AvPtr<AVCodecContext> OpenEncoder(const std::string& name,
 }  // namespace
 
 void WriteVideo(const fs::path& path, const std::string& encoder,
-                const std::vector<int>& stamps, int cut) {
+                const std::vector<int>& stamps, int cut,
+                const std::vector<int64_t>& times) {
   fs::create_directories(path.parent_path());
   const AvPtr<AVCodecContext> codec = OpenEncoder(encoder, AV_PIX_FMT_YUV420P);
   AVFormatContext* output = nullptr;
@@ -90,7 +91,8 @@ void WriteVideo(const fs::path& path, const std::string& encoder,
   int64_t time = 0;
   for (const int stamp : stamps) {
     const AvPtr<AVFrame> frame = Draw(stamp, AV_PIX_FMT_YUV420P);
-    frame->pts = time++;
+    frame->pts = times.empty() ? time : times[time];
+    ++time;
     encode(frame.get());
   }
   encode(nullptr);

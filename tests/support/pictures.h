@@ -11,8 +11,10 @@ namespace vla::test {
 
 // With rare key frames, and frames out of order where the encoder can. An
 // edit list hides the first `cut` frames, as after trimming without encoding.
+// `times` are those of the frames, in periods, if they are uneven.
 void WriteVideo(const fs::path& path, const std::string& encoder,
-                const std::vector<int>& stamps, int cut = 0);
+                const std::vector<int>& stamps, int cut = 0,
+                const std::vector<int64_t>& times = {});
 // `encoder` is "png" or "mjpeg".
 std::string EncodePicture(const std::string& encoder, int stamp);
 

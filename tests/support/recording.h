@@ -11,6 +11,7 @@
 
 #include "common/base/files.h"
 #include "worker/data/image.h"
+#include "worker/data/records.h"
 
 namespace vla::test {
 
@@ -18,6 +19,12 @@ inline constexpr char kCamera[] = "observation.images.top";
 inline constexpr int kFps = 10;
 inline constexpr int kFrameHeight = 48;
 inline constexpr int kFrameWidth = 64;
+
+// What a picture shows.
+inline constexpr int kBlack = -1;
+inline int Stamp(int64_t episode, int64_t frame) {
+  return static_cast<int>(episode * 64 + frame);
+}
 
 struct Recording {
   std::string version = "v2.1";
@@ -36,6 +43,16 @@ struct Recording {
   std::function<float(int episode, int frame)> gripper = [](int, int) {
     return 7.0F;
   };
+  // The episodes have these instructions in turn.
+  std::vector<std::string> tasks = {};
+  std::function<int(int episode, int frame)> stamp = Stamp;
+
+  // Last changes before writing: to a row, to the rows of a data file, to an
+  // entry of the episode list, and to meta/info.json.
+  std::function<void(int episode, int frame, Record&)> edit_row = {};
+  std::function<void(std::vector<Record>&)> edit_file = {};
+  std::function<void(int episode, Record&)> edit_entry = {};
+  std::function<void(Record&)> edit_info = {};
 };
 
 // observation.state is [episode, frame], and action [episode, frame, gripper].
@@ -43,10 +60,9 @@ struct Recording {
 // Returns `root`.
 fs::path WriteRecording(const fs::path& root, const Recording& recording = {});
 
-// What a picture shows.
-inline int Stamp(int64_t episode, int64_t frame) {
-  return static_cast<int>(episode * 64 + frame);
-}
+// A Parquet file of several row groups, with the types of the rows' values.
+void WriteTable(const fs::path& path, const std::vector<Record>& rows);
+
 // Survives lossy encoding and resizing.
 int ReadStamp(const ImageView& image);
 

@@ -1,7 +1,9 @@
 # Reading files needs no LibTorch; cutting them into batches does.
 vla_library(vla_dataset
-  SOURCES decoder.cc lerobot_dataset.cc lerobot_index.cc lerobot_layout.cc lerobot_writer.cc
-          parquet_file.cc path_template.cc picture_cache.cc statistics.cc video.cc video_writer.cc
+  SOURCES decoder.cc file_finder.cc findings.cc lerobot_data_file.cc lerobot_dataset.cc
+          lerobot_features.cc lerobot_frames.cc lerobot_index.cc lerobot_info.cc lerobot_layout.cc
+          lerobot_rows.cc lerobot_tasks.cc lerobot_writer.cc modality.cc parquet_file.cc
+          path_template.cc picture_cache.cc records.cc statistics.cc video.cc video_writer.cc
   LINKS vla_base vla_schema Parquet::parquet_shared PkgConfig::ffmpeg)
 vla_library(vla_data TORCH
   SOURCES conversation_file.cc episode_choice.cc job_data.cc mixture.cc recipes.cc resize.cc

@@ -23,6 +23,10 @@ struct Episode {
   int64_t length = 0;
 };
 
+inline int64_t CountRows(const std::vector<Episode>& all) {
+  return all.empty() ? 0 : all.back().first_row + all.back().length;
+}
+
 // A vector for every row.
 struct Column {
   int width = 0;
@@ -91,6 +95,8 @@ struct Wanted {
   std::function<bool(const std::string& name)> camera = [](const std::string&) {
     return true;
   };
+  // Refuses a camera whose videos differ in size.
+  bool one_size = false;
 };
 
 // Opens a LeRobot data set of version 2.0, 2.1 or 3.0 in place, and checks that

@@ -20,11 +20,21 @@ bool SameCodec(const AVCodecParameters& a, const AVCodecParameters& b) {
 
 }  // namespace
 
+absl::StatusOr<const AVCodec*> FindDecoder(AVCodecID codec) {
+  if (const AVCodec* decoder = avcodec_find_decoder(codec)) return decoder;
+  return absl::UnimplementedError(
+      absl::StrCat("there is no decoder for its codec, ",
+                   avcodec_get_name(codec), "; encode it as AV1 or H.264"));
+}
+
 Decoder::Decoder()
     : parameters_(avcodec_parameters_alloc()),
       packet_(av_packet_alloc()),
       frame_(av_frame_alloc()),
-      rgb_(av_frame_alloc()) {}
+      rgb_(av_frame_alloc()) {
+  // Errors come back as statuses, which say where.
+  av_log_set_level(AV_LOG_FATAL);
+}
 
 absl::Status Decoder::Reset(const AVCodecParameters& parameters) {
   if (codec_ && SameCodec(parameters, *parameters_)) {
@@ -32,12 +42,7 @@ absl::Status Decoder::Reset(const AVCodecParameters& parameters) {
     return absl::OkStatus();
   }
   codec_.reset();
-  const AVCodec* kind = avcodec_find_decoder(parameters.codec_id);
-  if (kind == nullptr) {
-    return absl::UnimplementedError(absl::StrCat(
-        "there is no decoder for ", avcodec_get_name(parameters.codec_id),
-        "; encode the video as AV1 or H.264"));
-  }
+  VLA_ASSIGN_OR_RETURN(const AVCodec* kind, FindDecoder(parameters.codec_id));
   AvPtr<AVCodecContext> codec(avcodec_alloc_context3(kind));
   VLA_RETURN_IF_ERROR(
       AvStatus(avcodec_parameters_to_context(codec.get(), &parameters)));
@@ -115,7 +120,7 @@ absl::StatusOr<ImageView> Decoder::DecodePicture(std::string_view file) {
   } else if (file.starts_with("\xFF\xD8")) {
     parameters->codec_id = AV_CODEC_ID_MJPEG;
   } else {
-    return absl::DataLossError("the cell holds neither a PNG nor a JPEG file");
+    return absl::DataLossError("it is neither a PNG nor a JPEG file");
   }
   VLA_RETURN_IF_ERROR(Reset(*parameters));
   VLA_ASSIGN_OR_RETURN(

@@ -12,6 +12,8 @@
 
 namespace vla {
 
+absl::StatusOr<const AVCodec*> FindDecoder(AVCodecID codec);
+
 // Turns packets into RGB pictures, on the calling thread alone. Not
 // thread-safe.
 class Decoder {

@@ -1,23 +1,27 @@
+#include "worker/data/lerobot_dataset.h"
+
 #include <algorithm>
 #include <cmath>
 #include <utility>
 
-#include "worker/data/dataset.h"
-#include "worker/data/lerobot_index.h"
-#include "worker/data/parquet_file.h"
-#include "worker/data/picture_cache.h"
+#include "common/base/text.h"
+#include "worker/data/lerobot_features.h"
+#include "worker/data/modality.h"
+#include "worker/data/parallel.h"
+#include "worker/data/path_template.h"
+#include "worker/models/needs.h"
 
 namespace vla {
 namespace {
 
-using Kind = LeRobotLayout::Feature::Kind;
-
 constexpr size_t kPictureCacheBytes = size_t{1} << 30;
+constexpr int64_t kMaxPictureBytes = 256 << 20;
 
 class LeRobotFrameReader final : public FrameReader {
  public:
-  LeRobotFrameReader(const LeRobotIndex& index, PictureCache& pictures)
-      : index_(index), pictures_(pictures) {}
+  LeRobotFrameReader(const fs::path& root, const LeRobotIndex& index,
+                     PictureCache& pictures)
+      : root_(root), index_(index), pictures_(pictures) {}
 
   absl::StatusOr<ImageView> Read(const std::string& camera, size_t episode,
                                  int64_t frame) override {
@@ -25,9 +29,10 @@ class LeRobotFrameReader final : public FrameReader {
     absl::StatusOr<ImageView> image;
     if (clips == index_.frames_by_camera.end()) {
       image = ReadPicture(camera, index_.rows[episode], frame);
+    } else if (const auto& clip = clips->second[episode]; clip.video) {
+      image = video_readers_[camera].Read(*clip.video, clip.At(frame));
     } else {
-      const LeRobotIndex::Frames& clip = clips->second[episode];
-      image = video_readers_[camera].Read(*clip.video, clip.first + frame);
+      image = absl::DataLossError("it has no frames of " + camera);
     }
     if (image.ok()) return image;
     return WithContext(
@@ -40,17 +45,31 @@ class LeRobotFrameReader final : public FrameReader {
                                         const LeRobotIndex::Rows& rows,
                                         int64_t frame) {
     const LeRobotIndex::DataFile& file = index_.data_files[rows.file];
-    const int64_t row = rows.first + frame;
+    const int64_t row = rows.At(frame);
     const auto start = std::ranges::upper_bound(file.group_starts, row) - 1;
     VLA_ASSIGN_OR_RETURN(
         const PictureCache::Group group,
         pictures_.Get(file.path, camera,
                       static_cast<int>(start - file.group_starts.begin())));
+    const ParquetFile::Picture& cell = group->at(row - *start);
     return WithContext(
-        picture_decoder_.DecodePicture(group->at(row - *start)),
+        cell.is_path ? ReadPictureFile(cell.content)
+                     : picture_decoder_.DecodePicture(cell.content),
         absl::StrCat(file.path.string(), ": ", camera, ", row ", row));
   }
 
+  absl::StatusOr<ImageView> ReadPictureFile(std::string_view path) {
+    // A recorder leaves the absolute path that the file had on its machine.
+    if (const size_t folder = path.rfind("/images/");
+        path.starts_with('/') && folder != std::string_view::npos)
+      path.remove_prefix(folder + 1);
+    VLA_RETURN_IF_ERROR(CheckInside(path));
+    VLA_ASSIGN_OR_RETURN(const std::string bytes,
+                         ReadFile(root_ / path, kMaxPictureBytes));
+    return WithContext(picture_decoder_.DecodePicture(bytes), path);
+  }
+
+  const fs::path& root_;
   const LeRobotIndex& index_;
   PictureCache& pictures_;
   std::map<std::string, VideoReader> video_readers_;
@@ -66,144 +85,222 @@ absl::Status AddFooter(const fs::path& path, absl::crc32c_t& sum) {
   return absl::OkStatus();
 }
 
-class LeRobotDataset final : public Dataset {
- public:
-  explicit LeRobotDataset(LeRobotIndex index) : index_(std::move(index)) {}
-
-  // Lists the features, with the cameras' sizes as the files have them.
-  absl::Status Survey(const LeRobotLayout& layout) {
-    contents_.set_fps(layout.fps);
-    for (const auto& [name, kind, element_names] : layout.features) {
-      if (kind == Kind::kVideo && !index_.frames_by_camera.contains(name))
-        continue;
-      v1::Feature& feature = *contents_.add_features();
-      feature.set_name(name);
-      if (kind == Kind::kVector) {
-        VLA_ASSIGN_OR_RETURN(const ParquetFile file,
-                             ParquetFile::Open(index_.data_files[0].path));
-        VLA_ASSIGN_OR_RETURN(const auto numbers, file.ReadNumbers(name));
-        feature.mutable_vector()->set_width(numbers.width);
-        if (std::ssize(element_names) != numbers.width) continue;
-        feature.mutable_vector()->mutable_names()->Add(element_names.begin(),
-                                                       element_names.end());
-        continue;
-      }
-      VLA_ASSIGN_OR_RETURN(const ImageView first,
-                           NewFrameReader()->Read(name, 0, 0));
-      feature.mutable_camera()->set_height(first.height);
-      feature.mutable_camera()->set_width(first.width);
-    }
-    for (const auto& [camera, clips] : index_.frames_by_camera) {
-      for (const LeRobotIndex::Frames& clip : clips) {
-        camera_sum_ = absl::ExtendCrc32c(
-            camera_sum_,
-            absl::StrCat(clip.video->fingerprint(), "@", clip.first, ";"));
-      }
-    }
-    if (std::ranges::count(layout.features, Kind::kPictures,
-                           &LeRobotLayout::Feature::kind) > 0) {
-      for (const LeRobotIndex::DataFile& file : index_.data_files) {
-        VLA_RETURN_IF_ERROR(AddFooter(file.path, camera_sum_));
-      }
-    }
-    return absl::OkStatus();
-  }
-
-  const v1::DatasetProfile& contents() const override { return contents_; }
-  const std::vector<Alias>& aliases() const override { return aliases_; }
-  absl::StatusOr<TextColumn> ReadTexts(const std::string& name) const override {
-    return absl::NotFoundError("there is no text named " + name);
-  }
-  const std::vector<Episode>& episodes() const override {
-    return index_.episodes;
-  }
-  const std::vector<std::string>& warnings() const override {
-    return index_.warnings;
-  }
-  uint32_t CameraFingerprint() const override {
-    return static_cast<uint32_t>(camera_sum_);
-  }
-
-  absl::StatusOr<std::map<std::string, Column>> ReadColumns(
-      const std::vector<std::string>& names) const override {
-    std::map<std::string, Column> columns;
-    for (const LeRobotIndex::DataFile& entry : index_.data_files) {
-      if (entry.episodes.empty()) continue;
-      VLA_ASSIGN_OR_RETURN(const ParquetFile file,
-                           ParquetFile::Open(entry.path));
-      for (const std::string& name : names) {
-        VLA_ASSIGN_OR_RETURN(const auto numbers, file.ReadNumbers(name));
-        for (const size_t episode : entry.episodes) {
-          VLA_RETURN_IF_ERROR(WithContext(
-              CopyEpisode(numbers, episode, columns[name]),
-              absl::StrCat(entry.path.string(), ": column ", name, ": episode ",
-                           index_.episodes[episode].index)));
-        }
-      }
-    }
-    return columns;
-  }
-
-  std::unique_ptr<FrameReader> NewFrameReader() const override {
-    return std::make_unique<LeRobotFrameReader>(index_, pictures_);
-  }
-
- private:
-  absl::Status CopyEpisode(const ParquetFile::Numbers& numbers, size_t position,
-                           Column& column) const {
-    const int width = numbers.width;
-    if (column.width == 0) {
-      const Episode& last = index_.episodes.back();
-      column.width = width;
-      column.values.resize((last.first_row + last.length) * width);
-    }
-    if (width != column.width) {
-      return absl::DataLossError(
-          absl::StrCat("has ", width, " values in a row, but other files have ",
-                       column.width));
-    }
-    const Episode& episode = index_.episodes[position];
-    const int64_t from = index_.rows[position].first * width;
-    if (from + episode.length * width > std::ssize(numbers.values)) {
-      return absl::UnavailableError("changed while it was being read");
-    }
-    for (int64_t i = 0; i < episode.length * width; ++i) {
-      const auto value = static_cast<float>(numbers.values[from + i]);
-      if (!std::isfinite(value)) {
-        return absl::DataLossError(absl::StrCat(
-            "element ", i % width, " of frame ", i / width,
-            " is missing or not finite. Mend or remove the episode."));
-      }
-      column.values[episode.first_row * width + i] = value;
-    }
-    return absl::OkStatus();
-  }
-
-  LeRobotIndex index_;
-  v1::DatasetProfile contents_;
-  std::vector<Alias> aliases_;
-  absl::crc32c_t camera_sum_{0};
-  mutable PictureCache pictures_{kPictureCacheBytes};
-};
+template <typename Value>
+absl::Status CheckUnchanged(const ParquetFile::Cells<Value>& cells,
+                            int64_t row) {
+  if (row + 1 < std::ssize(cells.starts)) return absl::OkStatus();
+  return absl::UnavailableError("the file changed while it was being read");
+}
 
 }  // namespace
 
+LeRobotDataset::LeRobotDataset(LeRobotLayout layout, Findings findings,
+                               const Wanted& wanted)
+    : layout_(std::move(layout)),
+      findings_(std::move(findings)),
+      index_(IndexLeRobotFiles(layout_, findings_)),
+      tasks_(layout_),
+      instructions_(FindInstructions(layout_, index_, tasks_, findings_)),
+      pictures_(kPictureCacheBytes) {
+  if (!index_.episodes.empty()) {
+    LeRobotFrameReader frames(layout_.root, index_, pictures_);
+    contents_ = SurveyFeatures(layout_, index_, wanted, frames, findings_);
+    if (!instructions_.column.texts.empty()) {
+      v1::Feature& task = *contents_.add_features();
+      task.set_name(kTask);
+      task.mutable_text();
+    }
+    aliases_ = ReadModality(layout_.root / "meta" / "modality.json", wanted,
+                            contents_, findings_);
+    findings_.Fail(SumCameras());
+  } else if (findings_.errors().empty()) {
+    findings_.Fail(absl::FailedPreconditionError(
+        layout_.root.string() + " has no episode that has rows"));
+  }
+  warnings_ = findings_.Warnings();
+}
+
+absl::StatusOr<std::unique_ptr<LeRobotDataset>> LeRobotDataset::OpenAsItIs(
+    const fs::path& root, const Wanted& wanted) {
+  Findings findings;
+  VLA_ASSIGN_OR_RETURN(LeRobotLayout layout,
+                       ReadLeRobotLayout(root, wanted, findings));
+  return std::unique_ptr<LeRobotDataset>(
+      new LeRobotDataset(std::move(layout), std::move(findings), wanted));
+}
+
+absl::Status LeRobotDataset::SumCameras() {
+  for (const auto& [camera, clips] : index_.frames_by_camera) {
+    for (const LeRobotIndex::Frames& clip : clips) {
+      if (clip.video == nullptr) continue;
+      camera_sum_ = absl::ExtendCrc32c(
+          camera_sum_,
+          absl::StrCat(clip.video->fingerprint(), "@", clip.first, ";"));
+    }
+  }
+  if (std::ranges::any_of(
+          contents_.features(), [&](const v1::Feature& feature) {
+            return feature.has_camera() &&
+                   !index_.frames_by_camera.contains(feature.name());
+          })) {
+    for (const LeRobotIndex::DataFile& file : index_.data_files)
+      VLA_RETURN_IF_ERROR(AddFooter(file.path, camera_sum_));
+  }
+  return absl::OkStatus();
+}
+
+std::map<std::string, LeRobotDataset::Salvage> LeRobotDataset::SalvageColumns(
+    const std::vector<std::string>& names) const {
+  std::map<std::string, Salvage> salvages;
+  // By episode. An error of a whole file stands at each of its episodes.
+  std::map<std::string, std::vector<absl::Status>> errors;
+  for (const std::string& name : names) {
+    Column& column = salvages[name].column;
+    column.width = FindFeature(contents_, name)->vector().width();
+    column.values.resize(CountRows(episodes()) * column.width);
+    errors[name].resize(episodes().size());
+  }
+  ParallelFor(names.empty() ? 0 : index_.data_files.size(), [&](size_t i) {
+    const LeRobotIndex::DataFile& entry = index_.data_files[i];
+    const absl::StatusOr<ParquetFile> file = ParquetFile::Open(entry.path);
+    for (auto& [name, salvage] : salvages)
+      CopyNumbers(entry, file, name, salvage.column, errors.at(name));
+  });
+  for (auto& [name, salvage] : salvages) {
+    const std::vector<absl::Status>& own = errors[name];
+    for (size_t i = 0; i < own.size(); ++i) {
+      if (own[i].ok()) salvage.whole.push_back(episodes()[i]);
+      if (i == 0 || own[i] != own[i - 1]) salvage.errors.Fail(own[i]);
+    }
+  }
+  return salvages;
+}
+
+void LeRobotDataset::CopyNumbers(const LeRobotIndex::DataFile& entry,
+                                 const absl::StatusOr<ParquetFile>& file,
+                                 const std::string& name, Column& column,
+                                 std::vector<absl::Status>& errors) const {
+  const auto cells = file.ok() ? file->ReadNumbers(name) : file.status();
+  if (!cells.ok()) {
+    const absl::Status error =
+        WithContext(cells.status(), index_.EpisodesIn(entry));
+    for (const size_t episode : entry.episodes) errors[episode] = error;
+    return;
+  }
+  for (const size_t episode : entry.episodes) {
+    const absl::Status status = CopyEpisode(*cells, episode, column);
+    if (status.ok()) continue;
+    errors[episode] = WithContext(
+        status, absl::StrCat(entry.path.string(), ": column ", name,
+                             ": episode ", episodes()[episode].index));
+  }
+}
+
+absl::Status LeRobotDataset::CopyEpisode(
+    const ParquetFile::Cells<double>& cells, size_t position,
+    Column& column) const {
+  const Episode& episode = index_.episodes[position];
+  float* out = &column.values[episode.first_row * column.width];
+  for (int64_t frame = 0; frame < episode.length; ++frame) {
+    const int64_t row = index_.rows[position].At(frame);
+    VLA_RETURN_IF_ERROR(CheckUnchanged(cells, row));
+    const std::span<const double> values = cells[row];
+    if (std::ssize(values) != column.width) {
+      return absl::DataLossError(absl::StrCat(
+          "frame ", frame, " has ", Counted(std::ssize(values), "value"),
+          ", but the first row has ", column.width,
+          ". Mend or leave out the episode."));
+    }
+    for (int element = 0; element < column.width; ++element, ++out) {
+      *out = static_cast<float>(values[element]);
+      if (std::isfinite(*out)) continue;
+      return absl::DataLossError(
+          absl::StrCat("element ", element, " of frame ", frame, " is ",
+                       std::isnan(*out) ? "NaN or missing" : "infinite",
+                       ". Mend or leave out the episode."));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::map<std::string, Column>> LeRobotDataset::ReadColumns(
+    const std::vector<std::string>& names) const {
+  for (const std::string& name : names) {
+    if (const v1::Feature* feature = FindFeature(contents_, name);
+        !feature || !feature->has_vector())
+      return absl::NotFoundError("there is no vector named " + name);
+  }
+  std::map<std::string, Column> columns;
+  for (auto& [name, salvage] : SalvageColumns(names)) {
+    VLA_RETURN_IF_ERROR(salvage.errors.Verdict());
+    columns[name] = std::move(salvage.column);
+  }
+  return columns;
+}
+
+absl::StatusOr<TextColumn> LeRobotDataset::ReadTexts(
+    const std::string& name) const {
+  if (const v1::Feature* feature = FindFeature(contents_, name);
+      !feature || !feature->has_text())
+    return absl::NotFoundError("there is no text named " + name);
+  if (name == kTask) {
+    VLA_RETURN_IF_ERROR(instructions_.errors.Verdict());
+    return instructions_.column;
+  }
+  TextColumnBuilder builder(CountRows(episodes()));
+  for (const LeRobotIndex::DataFile& file : index_.data_files) {
+    if (const absl::Status status = CopyTexts(file, name, builder);
+        !status.ok())
+      return WithContext(status, index_.EpisodesIn(file));
+  }
+  return std::move(builder).Finish();
+}
+
+absl::Status LeRobotDataset::CopyTexts(const LeRobotIndex::DataFile& entry,
+                                       const std::string& name,
+                                       TextColumnBuilder& builder) const {
+  VLA_ASSIGN_OR_RETURN(const ParquetFile file, ParquetFile::Open(entry.path));
+  ParquetFile::Cells<std::string> cells;
+  // An annotation holds numbers of tasks.
+  VLA_ASSIGN_OR_RETURN(const auto numbers, file.ReadScalars(name));
+  if (numbers.empty()) {
+    VLA_ASSIGN_OR_RETURN(cells, file.ReadTexts(name));
+  } else if (!tasks_.damage().empty()) {
+    return tasks_.damage()[0];
+  }
+  for (const size_t position : entry.episodes) {
+    const Episode& episode = index_.episodes[position];
+    for (int64_t frame = 0; frame < episode.length; ++frame) {
+      const int64_t row = index_.rows[position].At(frame);
+      if (row >= std::ssize(numbers)) {
+        VLA_RETURN_IF_ERROR(CheckUnchanged(cells, row));
+        builder.Set(episode.first_row + frame, 1,
+                    cells[row].empty() ? "" : cells[row][0]);
+        continue;
+      }
+      const auto task = tasks_.texts().find(std::llround(numbers[row]));
+      if (task == tasks_.texts().end() ||
+          static_cast<double>(task->first) != numbers[row]) {
+        return absl::DataLossError(
+            absl::StrCat(entry.path.string(), ": column ", name, ": row ", row,
+                         " has task ", numbers[row], ", which ",
+                         tasks_.path().string(), " lacks; mend one of them"));
+      }
+      builder.Set(episode.first_row + frame, 1, task->second);
+    }
+  }
+  return absl::OkStatus();
+}
+
+std::unique_ptr<FrameReader> LeRobotDataset::NewFrameReader() const {
+  return std::make_unique<LeRobotFrameReader>(layout_.root, index_, pictures_);
+}
+
 absl::StatusOr<std::unique_ptr<Dataset>> OpenLeRobotDataset(
     const fs::path& root, const Wanted& wanted) {
-  VLA_ASSIGN_OR_RETURN(LeRobotLayout layout, ReadLeRobotLayout(root));
-  std::erase_if(layout.episodes, [&](const LeRobotLayout::Episode& episode) {
-    return !wanted.episode(episode.index);
-  });
-  std::erase_if(layout.features, [&](const LeRobotLayout::Feature& feature) {
-    return feature.kind != Kind::kVector && !wanted.camera(feature.name);
-  });
-  VLA_ASSIGN_OR_RETURN(LeRobotIndex index, IndexLeRobotFiles(layout));
-  if (index.episodes.empty()) {
-    return absl::FailedPreconditionError(root.string() +
-                                         " lists no episode that has rows");
-  }
-  auto dataset = std::make_unique<LeRobotDataset>(std::move(index));
-  VLA_RETURN_IF_ERROR(dataset->Survey(layout));
+  VLA_ASSIGN_OR_RETURN(std::unique_ptr<LeRobotDataset> dataset,
+                       LeRobotDataset::OpenAsItIs(root, wanted));
+  VLA_RETURN_IF_ERROR(dataset->findings().Verdict());
   return dataset;
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -14,10 +15,34 @@ namespace vla {
 // the file and the column. Not thread-safe.
 class ParquetFile {
  public:
-  // `width` numbers for each row.
-  struct Numbers {
-    int width = 1;
-    std::vector<double> values;
+  struct Field {
+    enum class Kind : uint8_t { kNumbers, kTexts, kPictures, kOther };
+    std::string name;
+    Kind kind;
+    // Of the innermost values; for numbers, as NumPy names it.
+    std::string type;
+    bool is_list;
+
+    bool operator==(const Field&) const = default;
+  };
+
+  // Any number of values for each row: lists of any depth are flattened.
+  template <typename Value>
+  struct Cells {
+    std::span<const Value> operator[](int64_t row) const {
+      return {values.data() + starts[row], values.data() + starts[row + 1]};
+    }
+
+    std::vector<Value> values;
+    std::vector<int64_t> starts = {0};
+  };
+
+  // The bytes of a picture's file, or else its path.
+  struct Picture {
+    std::string content;
+    bool is_path = false;
+
+    bool operator==(const Picture&) const = default;
   };
 
   static absl::StatusOr<ParquetFile> Open(const fs::path& path);
@@ -26,27 +51,31 @@ class ParquetFile {
   ~ParquetFile();
 
   int64_t rows() const;
-  bool Has(const std::string& column) const;
+  std::vector<Field> Fields() const;
+  bool Has(const std::string& column, Field::Kind kind) const;
   // The first row of each row group.
   std::vector<int64_t> GroupStarts() const;
 
-  // Scalars, or lists of equal length to any depth. A missing number is NaN.
-  absl::StatusOr<Numbers> ReadNumbers(const std::string& column) const;
-  // One whole number for each row.
-  absl::StatusOr<std::vector<int64_t>> ReadIntegers(
+  // A missing number is NaN, and a missing text is empty.
+  absl::StatusOr<Cells<double>> ReadNumbers(const std::string& column) const;
+  absl::StatusOr<Cells<std::string>> ReadTexts(const std::string& column) const;
+  // NaN for a row that has not exactly one number. Empty if there is no such
+  // column of numbers.
+  absl::StatusOr<std::vector<double>> ReadScalars(
       const std::string& column) const;
-  // A binary column, or the `bytes` of a struct column, in one row group.
-  absl::StatusOr<std::vector<std::string>> ReadBlobs(const std::string& column,
-                                                     int group) const;
+  // How many values the first row from `row` on has that has any; or 0.
+  absl::StatusOr<int64_t> ReadWidth(const std::string& column,
+                                    int64_t row) const;
+  // Of one row group: from a binary or text column, or from a struct of `bytes`
+  // and `path`.
+  absl::StatusOr<std::vector<Picture>> ReadPictures(const std::string& column,
+                                                    int group) const;
 
  private:
   struct Arrow;
 
-  ParquetFile(fs::path path, std::unique_ptr<Arrow> arrow);
-  absl::Status InColumn(const std::string& column,
-                        const absl::Status& status) const;
+  explicit ParquetFile(std::unique_ptr<Arrow> arrow);
 
-  fs::path path_;
   std::unique_ptr<Arrow> arrow_;
 };
 

@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "worker/data/parquet_file.h"
-
 namespace vla {
 
 absl::StatusOr<PictureCache::Group> PictureCache::Get(const fs::path& file,
@@ -18,11 +16,11 @@ absl::StatusOr<PictureCache::Group> PictureCache::Get(const fs::path& file,
     }
   }
   VLA_ASSIGN_OR_RETURN(const ParquetFile parquet, ParquetFile::Open(file));
-  VLA_ASSIGN_OR_RETURN(auto blobs, parquet.ReadBlobs(column, group));
+  VLA_ASSIGN_OR_RETURN(auto cells, parquet.ReadPictures(column, group));
   size_t bytes = 0;
-  for (const std::string& blob : blobs)
-    bytes += sizeof(std::string) + blob.size();
-  Group pictures = std::make_shared<std::vector<std::string>>(std::move(blobs));
+  for (const ParquetFile::Picture& cell : cells)
+    bytes += sizeof(cell) + cell.content.size();
+  Group pictures = std::make_shared<Group::element_type>(std::move(cells));
 
   const absl::MutexLock lock(mutex_);
   if (index_.contains(key)) return pictures;  // Another thread was faster.

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "absl/synchronization/mutex.h"
-#include "common/base/files.h"
+#include "worker/data/parquet_file.h"
 
 namespace vla {
 
@@ -18,7 +18,7 @@ namespace vla {
 // groups that were used last, still encoded. Thread-safe.
 class PictureCache {
  public:
-  using Group = std::shared_ptr<const std::vector<std::string>>;
+  using Group = std::shared_ptr<const std::vector<ParquetFile::Picture>>;
 
   explicit PictureCache(size_t max_bytes) : max_bytes_(max_bytes) {}
 

@@ -5,6 +5,8 @@
 #include <numeric>
 #include <vector>
 
+#include "worker/data/parallel.h"
+
 namespace vla {
 namespace {
 
@@ -23,9 +25,13 @@ double Quantile(std::vector<float>& values, double level) {
 v1::Feature::Statistics Measure(const Column& column,
                                 std::span<const Episode> episodes) {
   v1::Feature::Statistics statistics;
-  std::vector<float> values;
-  for (int element = 0; element < column.width; ++element) {
-    values.clear();
+  for (auto* list : {statistics.mutable_mean(), statistics.mutable_std(),
+                     statistics.mutable_min(), statistics.mutable_max(),
+                     statistics.mutable_q01(), statistics.mutable_q99()})
+    list->Resize(column.width, 0);
+  const auto measure = [&](size_t position) {
+    const int element = static_cast<int>(position);
+    std::vector<float> values;
     for (const Episode& episode : episodes) {
       for (int64_t i = 0; i < episode.length; ++i) {
         values.push_back(
@@ -38,13 +44,15 @@ v1::Feature::Statistics Measure(const Column& column,
     double squares = 0;
     for (const float value : values) squares += (value - mean) * (value - mean);
     const auto [low, high] = std::ranges::minmax(values);
-    statistics.add_mean(mean);
-    statistics.add_std(std::sqrt(squares / count));
-    statistics.add_min(low);
-    statistics.add_max(high);
-    statistics.add_q01(Quantile(values, 0.01));
-    statistics.add_q99(Quantile(values, 0.99));
-  }
+    statistics.set_mean(element, mean);
+    statistics.set_std(element, std::sqrt(squares / count));
+    statistics.set_min(element, low);
+    statistics.set_max(element, high);
+    statistics.set_q01(element, Quantile(values, 0.01));
+    statistics.set_q99(element, Quantile(values, 0.99));
+  };
+  // One episode is not worth starting threads for.
+  ParallelFor(column.width, measure, episodes.size() == 1 ? 1 : kMaxThreads);
   return statistics;
 }
 

@@ -1,8 +1,11 @@
 #include "worker/data/video.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <utility>
+
+#include "worker/data/findings.h"
 
 namespace vla {
 namespace {
@@ -13,13 +16,15 @@ struct Container {
 };
 
 absl::StatusOr<Container> OpenContainer(const fs::path& path) {
-  av_log_set_level(AV_LOG_ERROR);
+  // Its errors come back as statuses, with the file's name.
+  av_log_set_level(AV_LOG_FATAL);
   // With protocol and format fixed, no file name or content leads elsewhere.
   AVFormatContext* opened = nullptr;
   const absl::Status status =
       AvStatus(avformat_open_input(&opened, ("file:" + path.string()).c_str(),
                                    av_find_input_format("mp4"), nullptr));
-  VLA_RETURN_IF_ERROR(WithContext(status, "not a whole MP4 file"));
+  if (absl::IsDataLoss(status)) return NotWhole(path, "MP4");
+  VLA_RETURN_IF_ERROR(WithContext(status, path.string()));
   Container container = {AvPtr<AVFormatContext>(opened), nullptr};
   for (AVStream* stream : std::span(opened->streams, opened->nb_streams)) {
     if (!container.stream &&
@@ -31,21 +36,68 @@ absl::StatusOr<Container> OpenContainer(const fs::path& path) {
   }
   if (!container.stream ||
       avformat_index_get_entries_count(container.stream) == 0) {
-    return absl::DataLossError("not a whole MP4 file: it lists no frames");
+    return NotWhole(path, "MP4");
   }
   return container;
+}
+
+// For MPEG-4 part 2, FFmpeg takes no size from the container.
+absl::Status ParseSize(const FileReader& file, const AVIndexEntry& first,
+                       AVCodecParameters& parameters) {
+  const AvPtr<AVCodecContext> codec(avcodec_alloc_context3(nullptr));
+  VLA_RETURN_IF_ERROR(
+      AvStatus(avcodec_parameters_to_context(codec.get(), &parameters)));
+  std::string bytes(first.size + AV_INPUT_BUFFER_PADDING_SIZE, '\0');
+  VLA_RETURN_IF_ERROR(file.Read(first.pos, std::span(bytes).first(first.size)));
+  if (const std::unique_ptr<AVCodecParserContext, decltype(&av_parser_close)>
+          parser(av_parser_init(parameters.codec_id), av_parser_close);
+      parser) {
+    parser->flags |= PARSER_FLAG_COMPLETE_FRAMES;
+    uint8_t* out = nullptr;
+    int size = 0;
+    av_parser_parse2(parser.get(), codec.get(), &out, &size,
+                     reinterpret_cast<const uint8_t*>(bytes.data()), first.size,
+                     AV_NOPTS_VALUE, AV_NOPTS_VALUE, 0);
+    parameters.width = std::max(codec->width, parser->width);
+    parameters.height = std::max(codec->height, parser->height);
+  }
+  if (parameters.width > 0 && parameters.height > 0) return absl::OkStatus();
+  return NotWhole(file.path(), "MP4");
+}
+
+struct Spacing {
+  double rate;
+  bool even;
+};
+
+Spacing MeasureSpacing(AVStream* stream) {
+  const int last = avformat_index_get_entries_count(stream) - 1;
+  const auto ticks = [&](int i) {
+    return static_cast<double>(avformat_index_get_entry(stream, i)->timestamp -
+                               avformat_index_get_entry(stream, 0)->timestamp);
+  };
+  if (ticks(last) <= 0) return {NAN, true};
+  const double period = ticks(last) / last;
+  bool even = true;
+  for (int i = 1; i < last; ++i)
+    even &= std::abs(ticks(i) - i * period) < period / 8;
+  return {1 / (period * av_q2d(stream->time_base)), even};
 }
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Video>> Video::Open(const fs::path& path) {
   VLA_ASSIGN_OR_RETURN(const FileReader file, FileReader::Open(path));
-  VLA_ASSIGN_OR_RETURN(const Container container,
-                       WithContext(OpenContainer(path), path.string()));
+  VLA_ASSIGN_OR_RETURN(const Container container, OpenContainer(path));
   AVStream* stream = container.stream;
+  if (const auto decoder = FindDecoder(stream->codecpar->codec_id);
+      !decoder.ok())
+    return WithContext(decoder.status(), path.string());
   auto video = std::make_unique<Video>();
   video->path_ = path;
-  video->rate_ = av_q2d(stream->avg_frame_rate);
+  const Spacing spacing = MeasureSpacing(stream);
+  video->rate_ = spacing.rate;
+  video->even_ = spacing.even;
   video->codec_.reset(avcodec_parameters_alloc());
   VLA_RETURN_IF_ERROR(
       AvStatus(avcodec_parameters_copy(video->codec_.get(), stream->codecpar)));
@@ -72,15 +124,38 @@ absl::StatusOr<std::unique_ptr<Video>> Video::Open(const fs::path& path) {
     }
   }
   for (Packet& packet : video->packets_) packet.frame -= cut_from_start;
+  if (video->width() <= 0 || video->height() <= 0) {
+    VLA_RETURN_IF_ERROR(
+        ParseSize(file, *avformat_index_get_entry(stream, 0), *video->codec_));
+  }
   video->fingerprint_ = static_cast<uint32_t>(
       absl::ComputeCrc32c({reinterpret_cast<const char*>(sizes.data()),
                            sizes.size() * sizeof(int32_t)}));
   return video;
 }
 
+absl::StatusOr<double> Video::FrameAt(double seconds) const {
+  if (seconds == 0) return 0;
+  if (even_) return seconds * rate_;
+  VLA_RETURN_IF_ERROR(EnsureOrder());
+  const auto after = std::ranges::upper_bound(times_, seconds);
+  if (after == times_.begin()) return seconds * rate_;
+  const double from = *(after - 1);
+  const auto frame = static_cast<double>(after - 1 - times_.begin());
+  if (after != times_.end()) return frame + (seconds - from) / (*after - from);
+  return frame + (seconds - from) * rate_;
+}
+
+int64_t Video::Bytes(int64_t first, int64_t count) const {
+  int64_t bytes = 0;
+  for (const Packet& packet : std::span(packets_).subspan(first, count))
+    bytes += packet.size;
+  return bytes;
+}
+
 absl::Status Video::EnsureOrder() const {
   // An AV1 packet always holds the next frame to be shown.
-  if (codec_->codec_id == AV_CODEC_ID_AV1) return absl::OkStatus();
+  if (codec_->codec_id == AV_CODEC_ID_AV1 && even_) return absl::OkStatus();
   std::call_once(order_once_, [this] { order_status_ = ScanOrder(); });
   return order_status_;
 }
@@ -107,6 +182,10 @@ absl::Status Video::ScanOrder() const {
       std::ranges::find_if(order, [&](size_t i) { return shown[i]; });
   auto frame = static_cast<int32_t>(order.begin() - first_shown);
   for (const size_t i : order) packets_[i].frame = frame++;
+  for (auto i = first_shown; !even_ && i != order.end(); ++i) {
+    times_.push_back(static_cast<double>(times[*i] - times[*first_shown]) *
+                     av_q2d(container.stream->time_base));
+  }
   return absl::OkStatus();
 }
 

@@ -10,6 +10,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "common/base/files.h"
@@ -20,15 +21,22 @@ namespace vla {
 // Where a file's frames are. Thread-safe.
 class Video {
  public:
-  // Reads only the header.
+  // Reads only the header. Refuses a codec that there is no decoder for.
   static absl::StatusOr<std::unique_ptr<Video>> Open(const fs::path& path);
 
   const fs::path& path() const { return path_; }
   int height() const { return codec_->height; }
   int width() const { return codec_->width; }
   int64_t frames() const { return frames_; }
-  // Frames per second, on average.
+  // Frames per second, on average; NaN if there is only one frame.
   double rate() const { return rate_; }
+  bool even() const { return even_; }
+  std::string codec() const { return avcodec_get_name(codec_->codec_id); }
+  // The frame that is shown `seconds` after the first, with a fraction between
+  // two. Reads the file through if its frames are unevenly spaced.
+  absl::StatusOr<double> FrameAt(double seconds) const;
+  // Roughly, what those frames take in the file.
+  int64_t Bytes(int64_t first, int64_t count) const;
   // Of the packets' sizes, which any new encoding changes.
   uint32_t fingerprint() const { return fingerprint_; }
 
@@ -53,11 +61,14 @@ class Video {
   AvPtr<AVCodecParameters> codec_;
   int64_t frames_ = 0;
   double rate_ = 0;
+  bool even_ = true;
   uint32_t fingerprint_ = 0;
 
   // In the order of decoding.
   mutable std::vector<Packet> packets_;
   std::vector<uint32_t> key_packets_;
+  // When each frame is shown, unless they are evenly spaced.
+  mutable std::vector<double> times_;
   mutable std::once_flag order_once_;
   mutable absl::Status order_status_;
 };

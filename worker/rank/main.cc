@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/base/text.h"
+#include "worker/inspect/inspect.h"
 #include "worker/nn/exceptions.h"
 #include "worker/rank/commands.h"
 #include "worker/sim/recording.h"
@@ -34,6 +35,14 @@ absl::StatusOr<Lines> Simulate(const Lines& words) {
   return Lines{absl::StrCat(frames)};
 }
 
+int PrintReport(absl::FunctionRef<absl::StatusOr<Record>()> command) {
+  return Print([&]() -> absl::StatusOr<Lines> {
+    VLA_ASSIGN_OR_RETURN(const Record report, command());
+    return Lines{report.dump(-1, ' ', /*ensure_ascii=*/true,
+                             Record::error_handler_t::replace)};
+  });
+}
+
 int Run(const Lines& words) {
   const auto is = [&](std::string_view command, size_t arguments) {
     return words.size() == arguments + 1 && words[0] == command;
@@ -45,6 +54,18 @@ int Run(const Lines& words) {
     return Print([&] { return Export(words[1], words[2], words[3]); });
   }
   if (is("simulate", 4)) return Print([&] { return Simulate(words); });
+  if (is("check", 2))
+    return PrintReport(
+        [&] { return CheckDataset(words[1], words[2] == "deep"); });
+  if (is("info", 1))
+    return PrintReport([&] { return DescribeDataset(words[1]); });
+  if (is("frame", 5)) {
+    return PrintReport([&] {
+      return WriteFrame(words[1],
+                        {std::stoll(words[2]), std::stoll(words[3]), words[4]},
+                        words[5]);
+    });
+  }
   std::cerr << "vla-rank is not started by hand; see `vlactl --help`\n";
   return 2;
 }
