@@ -133,9 +133,9 @@ TEST_F(MixtureTest, TakesColumnsAndGroupsFromModalityJson) {
 
 TEST_F(MixtureTest, WhatIsLeftOutMayBeDamaged) {
   Must(RemoveAll(dir_ / "two/data/chunk-000/episode_000001.parquet"));
-  Write(dir_ / "two/videos/chunk-000" / kWrist / "episode_000000.mp4", "junk");
+  Write(dir_ / "two/videos" / kWrist / "0.mp4", "junk");
   EXPECT_THAT(ErrorOf(Open("{path: two, exclude_episodes: [1]}")),
-              HasSubstr("episode_000000.mp4"));
+              HasSubstr("wrist/0.mp4"));
   EXPECT_EQ(ErrorOf(Open("{path: two, exclude_episodes: [1], "
                          "exclude_features: ['*wrist']}")),
             "ok");

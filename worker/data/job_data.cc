@@ -100,7 +100,8 @@ absl::Status JobData::AddSource(const v1::DatasetSettings& settings) {
     profile.set_conversations(true);
   } else {
     VLA_ASSIGN_OR_RETURN(source.dataset,
-                         OpenSelection(settings.path(), settings, key));
+                         OpenSelection(settings.path(), settings, key,
+                                       /*one_size=*/image_size_.empty()));
     profile = source.dataset->contents();
   }
   profile.set_name(settings.name());

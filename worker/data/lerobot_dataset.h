@@ -57,7 +57,7 @@ class LeRobotDataset final : public Dataset {
   LeRobotDataset(LeRobotLayout layout, Findings findings, const Wanted& wanted);
 
   absl::Status SumCameras();
-  // `errors` runs parallel to episodes().
+  // `errors` is parallel to episodes().
   void CopyNumbers(const LeRobotIndex::DataFile& entry,
                    const absl::StatusOr<ParquetFile>& file,
                    const std::string& name, Column& column,

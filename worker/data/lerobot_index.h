@@ -26,7 +26,7 @@ struct LeRobotIndex {
 
   struct Column {
     ParquetFile::Field field;
-    // The first that has it.
+    // The first episode that has it.
     size_t episode;
     // Parallel to `data_files`.
     std::vector<bool> in_file;

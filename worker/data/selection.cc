@@ -136,7 +136,7 @@ absl::Status CheckExclusions(const v1::DatasetSettings& settings,
 
 absl::StatusOr<std::unique_ptr<Dataset>> OpenSelection(
     const fs::path& root, const v1::DatasetSettings& settings,
-    const std::string& key) {
+    const std::string& key, bool one_size) {
   EpisodeChoice episodes(settings);
   std::set<std::string> cameras;
   auto source = OpenLeRobotDataset(
@@ -144,7 +144,8 @@ absl::StatusOr<std::unique_ptr<Dataset>> OpenSelection(
              [&](const std::string& name) {
                cameras.insert(name);
                return MayNeedCamera(settings, name);
-             }});
+             },
+             one_size});
   VLA_RETURN_IF_ERROR(episodes.Check(key));
   VLA_RETURN_IF_ERROR(WithContext(source.status(), key + ".path"));
   VLA_RETURN_IF_ERROR(CheckExclusions(settings, key, **source, cameras));

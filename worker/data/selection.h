@@ -11,9 +11,10 @@ namespace vla {
 // Opens the data set at `root` as one entry of a job describes it: with its
 // episodes chosen, its columns and cameras chosen, renamed and joined, and its
 // vectors' groups and origins filled in. Errors name the entry by `key`.
+// `one_size` is that of Wanted.
 absl::StatusOr<std::unique_ptr<Dataset>> OpenSelection(
     const fs::path& root, const v1::DatasetSettings& settings,
-    const std::string& key);
+    const std::string& key, bool one_size = false);
 
 }  // namespace vla
 
