@@ -93,11 +93,12 @@ TEST_F(RulesTest, ListsWhatDoesNotFitWithTheKeyThatAllowsIt) {
   EXPECT_THAT(report_, HasSubstr("absent, other; and a part of grown"));
 }
 
-TEST_F(RulesTest, ManyNamesBecomePatterns) {
-  std::vector<std::string> names(500);
-  for (size_t i = 0; i < names.size(); ++i)
-    names[i] = absl::StrCat("layers.", i / 2, i % 2 ? ".bias" : ".weight");
-  EXPECT_EQ(ListNames(names), "layers.*.bias, layers.*.weight");
+TEST_F(RulesTest, ManyNamesBecomePatternsThatMatchNoOthers) {
+  std::vector<std::string> names = {"head.bias", "head.weight"};
+  for (int i = 0; i < 99; ++i)
+    names.push_back(absl::StrCat("layers.", i, ".experts.1.weight"));
+  EXPECT_EQ(ListNames(names, {"layers.0.experts.0.weight"}),
+            "head.*, layers.*.experts.1.*");
 }
 
 TEST_F(RulesTest, EitherTiedNameServesButTheyMustNotDiffer) {

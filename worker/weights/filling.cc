@@ -53,6 +53,7 @@ std::string Filling::Describe(const nn::Module& model) const {
   int64_t loaded = 0;
   std::vector<std::string> fresh;
   std::vector<std::string> partly_fresh;
+  std::vector<std::string> whole;
   for (const nn::Weight& weight : model.Weights()) {
     if (!weight.is_parameter) continue;
     int64_t covered = 0;
@@ -60,8 +61,11 @@ std::string Filling::Describe(const nn::Module& model) const {
       covered = std::max(covered, fill.stored.numel());
     all += weight.tensor.numel();
     loaded += covered;
-    if (covered < weight.tensor.numel())
+    if (covered == weight.tensor.numel()) {
+      whole.push_back(weight.name);
+    } else {
       (covered == 0 ? fresh : partly_fresh).push_back(weight.name);
+    }
   }
   if (loaded == all)
     return absl::StrCat("loaded all ", FormatCount(all), " parameters");
@@ -69,10 +73,10 @@ std::string Filling::Describe(const nn::Module& model) const {
       "loaded %s of %s parameters; %s (%.3g%%) start fresh",
       FormatCount(loaded), FormatCount(all), FormatCount(all - loaded),
       100 * static_cast<double>(all - loaded) / static_cast<double>(all));
-  if (!fresh.empty()) absl::StrAppend(&text, ": ", ListNames(fresh));
+  if (!fresh.empty()) absl::StrAppend(&text, ": ", ListNames(fresh, whole));
   if (!partly_fresh.empty()) {
     absl::StrAppend(&text, fresh.empty() ? ":" : "; and", " a part of ",
-                    ListNames(partly_fresh));
+                    ListNames(partly_fresh, whole));
   }
   return text;
 }

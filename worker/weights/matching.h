@@ -30,7 +30,7 @@ struct Matching {
   // How many of the file's the rules pass over.
   int passed_over = 0;
 
-  // What no rule allows. Another file may yet have the missing.
+  // What no rule allows, sorted. Another file may yet have the missing.
   std::vector<std::string> missing;
   std::vector<std::string> unexpected;
   // With the file's shape.

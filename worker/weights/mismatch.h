@@ -9,9 +9,10 @@
 
 namespace vla {
 
-// A few hundred bytes at most. Of many names, the numbers and then the endings
-// become *, so that the entries also serve as patterns.
-std::string ListNames(const std::vector<std::string>& names);
+// A few hundred bytes at most. Many names are summed up in patterns that match
+// none of `others`.
+std::string ListNames(const std::vector<std::string>& names,
+                      const std::vector<std::string>& others);
 
 // What no rule allows, and the keys that would, which begin with `prefix`.
 // Empty if there is nothing.
