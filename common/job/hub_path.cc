@@ -70,7 +70,7 @@ bool IsPlainRelativePath(std::string_view path) {
 
 absl::StatusOr<HubPath> HubPath::Parse(std::string_view text,
                                        v1::Rule::Contents holds) {
-  const absl::Status malformed = absl::InvalidArgumentError(
+  absl::Status malformed = absl::InvalidArgumentError(
       "must be a local path, or hf://OWNER/NAME with an optional @REVISION and "
       "/PATH");
   if (!IsHubPath(text)) return malformed;

@@ -27,8 +27,9 @@ class SourcesTest : public ClusterTest {
 };
 
 TEST_F(SourcesTest, AJobAFolderAndTheHubGiveTheSameStart) {
-  const std::string base = Train({"name=base"});
-  const std::string from_job = Train({"pretrained.0.job=base"});
+  const std::string alone = "resources.ranks=1";
+  const std::string base = Train({alone, "name=base"});
+  const std::string from_job = Train({alone, "pretrained.0.job=base"});
   EXPECT_THAT(Events(from_job, "weights"),
               ElementsAre("will start from step 8 of job " + base,
                           HasSubstr("tensors from job " + base + "@8"),
@@ -36,9 +37,9 @@ TEST_F(SourcesTest, AJobAFolderAndTheHubGiveTheSameStart) {
   EXPECT_LT(History(from_job, "loss")[0], History(base, "loss")[0]);
 
   Ask({"export", base, "--to", dir_ / "policy"});
-  ExpectSameRun(Train({"pretrained.0.path=policy"}), from_job);
+  ExpectSameRun(Train({alone, "pretrained.0.path=policy"}), from_job);
   hub_.Commit("models/lab/policy", MockHub::FilesIn(dir_ / "policy"));
-  ExpectSameRun(Train({"pretrained.0.path=hf://lab/policy"}), from_job);
+  ExpectSameRun(Train({alone, "pretrained.0.path=hf://lab/policy"}), from_job);
 
   const Outcome failed = Run(
       {"wait", Submit({"pretrained.0.job=base", "model.act.chunk_size=5"})});
@@ -48,7 +49,7 @@ TEST_F(SourcesTest, AJobAFolderAndTheHubGiveTheSameStart) {
 }
 
 TEST_F(SourcesTest, RestartsAndEvaluationsKeepToThePinnedCommit) {
-  Ask({"export", Train(), "--to", dir_ / "policy"});
+  Ask({"export", Train({"resources.ranks=1"}), "--to", dir_ / "policy"});
   WriteRecording(dir_ / "filmed", {.lengths = {9, 14, 6, 5}});
   hub_.Behave({.token = "hf_secret"});
   const std::string weights =

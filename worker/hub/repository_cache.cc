@@ -89,7 +89,7 @@ absl::Status WriteAt(const Descriptor& fd, const fs::path& path, int64_t offset,
 absl::Status Complete(const fs::path& draft, const HubFile& file,
                       const std::string& url, HubConnection& connection,
                       absl::FunctionRef<void(int64_t)> on_progress) {
-  const absl::Status differs =
+  absl::Status differs =
       absl::DataLossError("what came differs from the Hub's checksum");
   VLA_ASSIGN_OR_RETURN(const Descriptor fd,
                        OpenFile(draft, O_WRONLY | O_CREAT));

@@ -2,12 +2,14 @@
 
 #include <chrono>
 #include <future>
+#include <iostream>
 #include <string>
 #include <thread>
 #include <utility>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
+#include "common/base/text.h"
 #include "worker/data/episode_choice.h"
 #include "worker/data/recipes.h"
 #include "worker/hub/pins.h"
@@ -111,6 +113,15 @@ absl::StatusOr<LocalJob> LocalizeOnRanks(WorkerChannel& channel,
     }
   } while (result.ok() && ranks.Sum(download.valid() ? 1 : 0) > 0);
   return result;
+}
+
+absl::StatusOr<fs::path> DownloadDataset(const std::string& text) {
+  const Hub hub(HubSettings::FromEnvironment(), [](const std::string& line) {
+    std::cerr << Printable(line) << '\n';
+  });
+  VLA_ASSIGN_OR_RETURN(HubPath path, HubPath::Parse(text, v1::Rule::DATASET));
+  VLA_ASSIGN_OR_RETURN(path, hub.Pin(path));
+  return hub.Fetch(path, v1::Rule::DATASET);
 }
 
 }  // namespace vla

@@ -29,6 +29,9 @@ absl::StatusOr<LocalJob> Localize(const v1::Job& job, Needed needed,
 absl::StatusOr<LocalJob> LocalizeOnRanks(WorkerChannel& channel,
                                          const Collective& ranks);
 
+// All of the data set at an hf:// path, with progress on standard error.
+absl::StatusOr<fs::path> DownloadDataset(const std::string& text);
+
 }  // namespace vla
 
 #endif  // VLA_WORKER_RANK_LOCAL_JOB_H_

@@ -176,11 +176,11 @@ class Collector {
   int64_t visits_ = 0;
 };
 
-const PickleValue& Unwrapped(const PickleValue& value, int depth) {
+const PickleValue* Unwrapped(const PickleValue* value, int depth) {
   for (const std::string_view key : kWrapperKeys) {
-    const PickleValue* inner = value.Find(key);
+    const PickleValue* inner = value->Find(key);
     if (inner && inner->kind == Kind::kDict && depth < kMaxDepth)
-      return Unwrapped(*inner, depth + 1);
+      return Unwrapped(inner, depth + 1);
   }
   return value;
 }
@@ -216,7 +216,7 @@ bool IsPlainTorchGlobal(std::string_view global) {
 // The id is ("storage", class, key, device, elements), and in the old format
 // then None or (key, offset, elements) of a view.
 absl::StatusOr<StorageId> StorageId::From(const PickleValue& persistent) {
-  const absl::Status bad =
+  absl::Status bad =
       absl::DataLossError("has a storage that is not one of PyTorch's");
   if (persistent.kind != Kind::kPersistent) return bad;
   const auto& parts = persistent.items[0]->items;
@@ -232,7 +232,7 @@ absl::StatusOr<StorageId> StorageId::From(const PickleValue& persistent) {
 absl::StatusOr<StoredTensors> FindTensors(const PickleValue& root,
                                           const std::string& within,
                                           const TorchStorages& storages) {
-  const PickleValue* start = &Unwrapped(root, 0);
+  const PickleValue* start = Unwrapped(&root, 0);
   if (!within.empty()) {
     VLA_ASSIGN_OR_RETURN(start, Descend(root, within));
   }
