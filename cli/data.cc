@@ -12,6 +12,7 @@
 #include "cli/table.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
+#include "common/job/hub_path.h"
 
 namespace vla {
 namespace {
@@ -120,7 +121,10 @@ void PrintTasks(const Json& tasks) {
 }  // namespace
 
 absl::StatusOr<fs::path> ResolveDataset(const std::string& argument) {
-  return AbsolutePath(argument, fs::current_path());
+  if (!IsHubPath(argument)) return AbsolutePath(argument, fs::current_path());
+  VLA_ASSIGN_OR_RETURN(const auto lines,
+                       RunRankProgram({"download", argument}));
+  return fs::path(lines.at(0));
 }
 
 absl::Status DataCheckCommand(Client&, const Options& options) {

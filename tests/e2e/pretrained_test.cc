@@ -84,5 +84,15 @@ TEST_F(SourcesTest, RestartsAndEvaluationsKeepToThePinnedCommit) {
     EXPECT_FALSE(absl::StrContains(bytes, "hf_secret")) << path;
 }
 
+TEST_F(SourcesTest, TheDataCommandsDownloadToo) {
+  hub_.Commit("datasets/lab/arm",
+              MockHub::FilesIn(WriteRecording(dir_ / "filmed")));
+  const Outcome check = Run({"data", "check", "hf://lab/arm"});
+  EXPECT_THAT(check.out, HasSubstr("3 episodes, 29 frames: 0 errors"));
+  EXPECT_THAT(check.err, HasSubstr("downloaded"));
+  EXPECT_THAT(Run({"data", "info", "hf://lab/leg"}).err,
+              AllOf(HasSubstr("hf://lab/leg"), HasSubstr("404")));
+}
+
 }  // namespace
 }  // namespace vla::test

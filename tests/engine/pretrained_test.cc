@@ -157,6 +157,8 @@ TEST_F(RulesTest, LoadingPeaksBelowTheModelAndOneTensor) {
   const std::vector<int64_t> shape = {4096, 4096};
   const at::Tensor stored = at::ones({1, 1}, at::kBFloat16).expand(shape);
   Must(WriteSafetensors({{"a", stored}, {"b", stored}}, dir_ / "file"));
+  // So that LibTorch's code is in memory.
+  Load(Bag({{"a", {3, 2}}}), {{"a", a_.to(at::kBFloat16)}}, "");
   ResetPeak();
   const int64_t before = PeakBytes();
   const Bag model({{"a", shape}, {"b", shape}});

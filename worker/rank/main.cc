@@ -8,6 +8,7 @@
 #include "worker/inspect/inspect.h"
 #include "worker/nn/exceptions.h"
 #include "worker/rank/commands.h"
+#include "worker/rank/local_job.h"
 #include "worker/sim/recording.h"
 #include "worker/train/export.h"
 
@@ -35,6 +36,12 @@ absl::StatusOr<Lines> Simulate(const Lines& words) {
   return Lines{absl::StrCat(frames)};
 }
 
+absl::StatusOr<Lines> Download(const std::string& dataset) {
+  VLA_ASSIGN_OR_RETURN(const fs::path folder,
+                       WithContext(DownloadDataset(dataset), dataset));
+  return Lines{folder.string()};
+}
+
 int PrintReport(absl::FunctionRef<absl::StatusOr<Record>()> command) {
   return Print([&]() -> absl::StatusOr<Lines> {
     VLA_ASSIGN_OR_RETURN(const Record report, command());
@@ -54,6 +61,7 @@ int Run(const Lines& words) {
     return Print([&] { return Export(words[1], words[2], words[3]); });
   }
   if (is("simulate", 4)) return Print([&] { return Simulate(words); });
+  if (is("download", 1)) return Print([&] { return Download(words[1]); });
   if (is("check", 2))
     return PrintReport(
         [&] { return CheckDataset(words[1], words[2] == "deep"); });

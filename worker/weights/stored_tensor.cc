@@ -94,7 +94,9 @@ absl::Status StoredTensor::ReadInto(const at::Tensor& target) const {
     return storage_(offset, BytesOf(target));
   }
   if (Extent() * item <= kPieceBytes) {
-    const at::Tensor piece = at::empty({Extent()}, type());
+    // One for all pieces, since aligned blocks fragment the heap.
+    thread_local std::vector<char> buffer(kPieceBytes);
+    const at::Tensor piece = at::from_blob(buffer.data(), {Extent()}, type());
     VLA_RETURN_IF_ERROR(storage_(offset, BytesOf(piece)));
     target.detach().copy_(piece.as_strided(shape(), layout_.strides));
     return absl::OkStatus();
