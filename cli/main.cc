@@ -137,6 +137,17 @@ class CommandLine {
         ->check(CLI::Range(0, 65535).description(""));
   }
 
+  // File names pad numbers with zeros, which CLI11 would take for octal.
+  static CLI::Option& AddIndex(CLI::App& command, const std::string& flag,
+                               int64_t& index, const std::string& description) {
+    return *command.add_option(flag, index, description)
+                ->transform([](std::string text) {
+                  while (text.size() > 1 && text[0] == '0') text.erase(0, 1);
+                  return text;
+                })
+                ->check(CLI::NonNegativeNumber.description(""));
+  }
+
   void AddDataCommands() {
     group_ = "Data";
     CLI::App& data = Add("data", "Check a data set, or look into it", nullptr);
@@ -151,13 +162,9 @@ class CommandLine {
                          DataInfoCommand, &data);
     CLI::App& frame = Add("frame", "Write the picture that training would read",
                           DataFrameCommand, &data);
-    frame.add_option("--episode", options_.episode, "Default: 0")
-        ->type_name("E")
-        ->check(CLI::NonNegativeNumber.description(""));
-    frame
-        .add_option("--frame", options_.frame, "Within the episode; default: 0")
-        ->type_name("F")
-        ->check(CLI::NonNegativeNumber.description(""));
+    AddIndex(frame, "--episode", options_.episode, "Default: 0").type_name("E");
+    AddIndex(frame, "--frame", options_.frame, "Within the episode; default: 0")
+        .type_name("F");
     frame
         .add_option("--camera", options_.camera,
                     "Its name, or the end of that; default: the only one")

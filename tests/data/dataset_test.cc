@@ -107,6 +107,55 @@ TEST_P(DatasetVersionTest, WhatIsNotWantedMayBeDamaged) {
   EXPECT_THAT(OpenError(), HasSubstr("episode 1"));
 }
 
+// One slip in the rows, or in an entry of the episode list.
+void AddFault(RandomStream& dice, Recording& recording) {
+  const auto victim = static_cast<int>(dice.Next() % 3);
+  const auto amount = static_cast<int>(dice.Next() % 5) - 2;
+  const uint64_t place = dice.Next();
+  const std::vector<std::string> keys = {
+      "length", "data/file_index", ClipKey("file_index"),
+      ClipKey("from_timestamp"), ClipKey("to_timestamp")};
+  if (const size_t kind = dice.Next() % (keys.size() + 2); kind < keys.size()) {
+    recording.edit_entry = [=](int episode, Record& entry) {
+      if (episode != victim || !entry.contains(keys[kind])) return;
+      Record& value = entry[keys[kind]];
+      if (value.is_number_float()) {
+        value = value.get<double>() + amount * 0.07;
+      } else {
+        value = value.get<int>() + amount;
+      }
+    };
+    return;
+  }
+  recording.edit_file = [=](std::vector<Record>& rows) {
+    const auto row = rows.begin() + static_cast<ptrdiff_t>(place % rows.size());
+    if (amount > 0) {
+      rows.push_back(*row);
+    } else {
+      rows.erase(row);
+    }
+  };
+}
+
+TEST_P(DatasetVersionTest, AFaultIsRefusedOrHarmless) {
+  RandomStream dice(5);
+  int opened = 0;
+  constexpr int kTrials = 40;
+  for (int trial = 0; trial < kTrials; ++trial) {
+    SCOPED_TRACE(trial);
+    Recording recording = {
+        .version = GetParam(), .lengths = {5, 8, 3}, .drift = trial % 2 * 0.03};
+    AddFault(dice, recording);
+    Make(recording);
+    const auto dataset = OpenLeRobotDataset(root_);
+    if (!dataset.ok()) continue;
+    ExpectEveryRowHasItsOwnFrame(**dataset);
+    ++opened;
+  }
+  EXPECT_GT(opened, 0);
+  EXPECT_LT(opened, kTrials);
+}
+
 INSTANTIATE_TEST_SUITE_P(All, DatasetVersionTest,
                          ::testing::Values("v2.0", "v2.1", "v3.0"),
                          [](const auto& tested) {

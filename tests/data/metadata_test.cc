@@ -156,6 +156,16 @@ TEST_F(MetadataTest, ReadsACameraInTheFormThatItHas) {
       ElementsAre(HasSubstr("film is declared as image, but is video")));
 }
 
+TEST_F(MetadataTest, ASlipInItsTypeDoesNotHideACamera) {
+  for (const Record& entry :
+       {Record{{"dtype", " Video "}}, Record::object(),
+        Record{{"dtype", "mp4"}, {"info", {{"video.codec", "mpeg4"}}}}}) {
+    Check({.edit_info = [&](Record& info) {
+      info["features"][kCamera] = entry;
+    }});
+  }
+}
+
 TEST_F(MetadataTest, ReadsPicturesThatRowsOnlyName) {
   Make({.cameras = {{"a", "png"}, {"b", "png"}},
         .edit_row = [&](int episode, int frame, Record& row) {

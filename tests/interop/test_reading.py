@@ -89,7 +89,7 @@ def assert_same_contents(data, root, scratch):
             continue
         pictures = read_pictures(root, rows, feature["name"], wanted)
         for row in wanted:
-            place = ["--episode", int(rows["episode_index"][row]), "--frame", frames[row]]
+            place = ["--episode", int(rows["episode_index"][row]), "--frame", f"{frames[row]:06d}"]
             data("frame", root, *place, "--camera", feature["name"], "--to", scratch / "f.png")
             np.testing.assert_array_equal(Image.open(scratch / "f.png"), pictures[row])
 

@@ -151,6 +151,7 @@ bool FileFinder::TellsCamerasApart() const {
 
 std::vector<fs::path> FileFinder::All() const {
   std::vector<fs::path> paths;
+  paths.reserve(files_.size());
   for (const auto& [path, values] : files_) paths.push_back(root_ / path);
   return paths;
 }

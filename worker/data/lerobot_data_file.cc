@@ -115,7 +115,7 @@ class FileScan {
 
   // A merge renames files, and may leave the old numbers in their rows.
   absl::Status CheckClaim(const Entry& episode, int64_t claimed) {
-    const auto other = Find(claimed);
+    const Entry* other = Find(claimed);
     const auto fits = [&](const Entry& listed) {
       return listed.length.value_or(columns_.rows) == columns_.rows;
     };

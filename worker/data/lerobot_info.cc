@@ -39,10 +39,20 @@ std::vector<std::string> ElementNames(const Record& feature) {
   return names;
 }
 
+std::string TypeOf(const std::string& name, const Record& feature) {
+  const std::string type = absl::AsciiStrToLower(
+      absl::StripAsciiWhitespace(TextAt(feature, "dtype")));
+  // Or a slip in the type would hide a camera's videos.
+  const bool filmed = type != "image" &&
+                      (!Detail(feature, "codec").is_null() ||
+                       (type.empty() && name.starts_with("observation.image")));
+  return filmed ? "video" : type;
+}
+
 LeRobotInfo::Feature ReadFeature(const std::string& name, const Record& entry) {
   LeRobotInfo::Feature feature = {
       .name = name,
-      .type = absl::AsciiStrToLower(TextAt(entry, "dtype")),
+      .type = TypeOf(name, entry),
       .element_names = ElementNames(entry),
       .depth = Detail(entry, "is_depth_map") == true};
   for (const Record& size : ValueAt(entry, "shape")) {

@@ -269,6 +269,7 @@ class LayoutReader {
                                                const std::string& key) {
     const std::string prefix = "videos/" + camera;
     std::vector<LeRobotLayout::Clip> clips;
+    clips.reserve(entries_.size());
     for (const auto& [index, entry] : entries_) {
       clips.push_back({Locate(finder, index, prefix, {{"video_key", key}}),
                        SecondsAt(entry, prefix + "/from_timestamp"),

@@ -16,6 +16,7 @@
 #include "arrow/type.h"
 #include "arrow/util/float16.h"
 #include "parquet/arrow/reader.h"
+#include "parquet/arrow/schema.h"
 #include "parquet/file_reader.h"
 #include "worker/data/findings.h"
 
@@ -208,8 +209,10 @@ struct ParquetFile::Arrow {
                                          std::string_view wanted) const {
     VLA_ASSIGN_OR_RETURN(const auto chunks, Read(column, std::nullopt));
     Cells<Value> cells;
+    cells.starts.reserve(metadata->num_rows() + 1);
     for (const auto& chunk : chunks) {
       const Leaves leaves(chunk);
+      if (cells.values.empty()) cells.values.reserve(leaves.array->length());
       const int64_t shift = std::ssize(cells.values) - leaves.starts.front();
       if (!Append(leaves, cells.values)) {
         return In(column,
@@ -251,7 +254,12 @@ absl::StatusOr<ParquetFile> ParquetFile::Open(const fs::path& path) {
         arrow->reader,
         builder.memory_pool(pool)->properties(properties)->Build());
     arrow->metadata = arrow->reader->parquet_reader()->metadata();
-    return arrow->reader->GetSchema(&arrow->schema);
+    // GetSchema would decode the writer's schema a second time.
+    arrow::FieldVector fields;
+    for (const auto& column : arrow->reader->manifest().schema_fields)
+      fields.push_back(column.field);
+    arrow->schema = arrow::schema(std::move(fields));
+    return arrow::Status::OK();
   }();
   if (status.ok()) return ParquetFile(std::move(arrow));
   if (MayPass(status)) return WithContext(FromArrow(status), path.string());

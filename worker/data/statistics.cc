@@ -29,9 +29,12 @@ v1::Feature::Statistics Measure(const Column& column,
                      statistics.mutable_min(), statistics.mutable_max(),
                      statistics.mutable_q01(), statistics.mutable_q99()})
     list->Resize(column.width, 0);
+  int64_t rows = 0;
+  for (const Episode& episode : episodes) rows += episode.length;
   const auto measure = [&](size_t position) {
     const int element = static_cast<int>(position);
     std::vector<float> values;
+    values.reserve(rows);
     for (const Episode& episode : episodes) {
       for (int64_t i = 0; i < episode.length; ++i) {
         values.push_back(
@@ -51,8 +54,8 @@ v1::Feature::Statistics Measure(const Column& column,
     statistics.set_q01(element, Quantile(values, 0.01));
     statistics.set_q99(element, Quantile(values, 0.99));
   };
-  // One episode is not worth starting threads for.
-  ParallelFor(column.width, measure, episodes.size() == 1 ? 1 : kMaxThreads);
+  // A few rows are not worth starting threads for.
+  ParallelFor(column.width, measure, rows < 10'000 ? 1 : kMaxThreads);
   return statistics;
 }
 

@@ -115,7 +115,9 @@ void CheckOverall(const LeRobotDataset& dataset, const MeasuredVectors& vectors,
 void CheckEpisode(const fs::path& path, const Record& entry,
                   const MeasuredVectors& vectors, Findings& findings) {
   const int64_t index = CountAt(entry, "episode_index").value_or(-1);
-  for (const auto& [name, vector] : vectors) {
+  for (const auto& named : vectors) {
+    const std::string& name = named.first;
+    const MeasuredVector& vector = named.second;
     const auto episode =
         std::ranges::lower_bound(vector.whole, index, {}, &Episode::index);
     if (episode == vector.whole.end() || episode->index != index) continue;
