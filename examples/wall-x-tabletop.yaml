@@ -43,7 +43,7 @@ data:
   loader_threads: 1
 
 train:
-  steps: 6000
+  steps: 4000
   batch_size: 32
   optimizer:
     lr: 2e-3

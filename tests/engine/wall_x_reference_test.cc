@@ -113,7 +113,7 @@ Samples MakeSamples(int64_t talks, int64_t robots) {
 class WallXReferenceTest : public ::testing::Test {
  protected:
   void Load(const std::string& source, const std::string& settings = "") {
-    v1::Job job = Parse<v1::Job>(
+    auto job = Parse<v1::Job>(
         "model { wall_x { action_horizon: 4 "
         "resolution: 22 flow_loss_weight: 0.5 " +
         settings + "} }");

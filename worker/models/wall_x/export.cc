@@ -1,7 +1,5 @@
 #include "worker/models/wall_x/export.h"
 
-#include <torch/csrc/jit/serialization/pickle.h>
-
 #include <algorithm>
 #include <map>
 #include <set>
@@ -9,6 +7,7 @@
 #include "absl/strings/str_replace.h"
 #include "worker/models/normalizer.h"
 #include "worker/models/wall_x/vocabulary.h"
+#include "worker/weights/torch_writer.h"
 
 namespace vla::wall_x {
 namespace {
@@ -18,8 +17,7 @@ using Files = std::map<std::string, std::string>;
 
 std::string Text(const Json& json) { return json.dump(2) + "\n"; }
 
-// Upstream's key for each data set, or nothing for conversations. PyTorch
-// allows no dot in it.
+// Upstream's key for each data set. PyTorch allows no dot in it.
 std::vector<std::string> RobotKeys(const v1::DataProfile& data) {
   std::vector<std::string> keys;
   for (const v1::DatasetProfile& dataset : data.datasets()) {
@@ -32,10 +30,10 @@ std::vector<std::string> RobotKeys(const v1::DataProfile& data) {
   return keys;
 }
 
-// A state dictionary with min.ROBOT and delta.ROBOT, as torch.save writes it.
+// A state dictionary with min.ROBOT and delta.ROBOT.
 std::string NormalizerFile(const v1::DataProfile& data, const char* feature,
                            const Layout& layout) {
-  c10::Dict<std::string, at::Tensor> tensors;
+  TensorMap tensors;
   const std::vector<std::string> keys = RobotKeys(data);
   for (int i = 0; i < data.datasets_size(); ++i) {
     if (data.datasets(i).conversations()) continue;
@@ -48,11 +46,10 @@ std::string NormalizerFile(const v1::DataProfile& data, const char* feature,
       lows.index_copy_(0, slots, normalizer.center() - normalizer.divisor());
       spans.index_copy_(0, slots, 2 * normalizer.divisor());
     }
-    tensors.insert("min." + keys[i], lows);
-    tensors.insert("delta." + keys[i], spans);
+    tensors["min." + keys[i]] = lows;
+    tensors["delta." + keys[i]] = spans;
   }
-  const std::vector<char> bytes = torch::jit::pickle_save(tensors);
-  return {bytes.begin(), bytes.end()};
+  return TorchFileBytes(tensors);
 }
 
 Json PreprocessorJson(const v1::WallXSettings& settings) {
