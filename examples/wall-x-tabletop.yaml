@@ -15,14 +15,18 @@ model:
     n_action_steps: 1
     noise_draws: 4
     num_inference_timesteps: 4
+    # So few pieces that the colours stay spelt out, at different lengths, and rotary
+    # positions that turn fast enough to notice. One token among 27 is too faint a
+    # signal for a model that knows no language.
+    fitted_vocab_size: 271
     decoder:
       hidden_size: 64
       intermediate_size: 128
       num_hidden_layers: 2
       num_attention_heads: 4
       num_key_value_heads: 4
-      rope_theta: 10000
-      initializer_range: 0.06
+      rope_theta: 3
+      initializer_range: 0.1
     # A picture is one token of 4x4 patches. The tower has no absolute positions, so
     # the layer that merges patches is the quickest to learn where things are.
     resolution: -1
@@ -43,7 +47,7 @@ data:
   loader_threads: 1
 
 train:
-  steps: 4000
+  steps: 2500
   batch_size: 32
   optimizer:
     lr: 2e-3
@@ -56,7 +60,5 @@ train:
 
 evaluation:
   suites:
-    - tabletop: {episodes: 200, blocks: 2}
-    # With no time to try one block and then the other.
-    - name: hurried
-      tabletop: {episodes: 200, blocks: 2, max_steps: 30, videos: 0}
+    # In the usual 80 steps, a policy could ignore the instruction and move both blocks.
+    - tabletop: {episodes: 200, blocks: 2, max_steps: 30}

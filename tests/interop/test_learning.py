@@ -34,8 +34,7 @@ def test_act_learns_metaworld_from_its_expert(vlactl, tmp_path):
 def test_wall_x_moves_the_block_that_the_instruction_names(vlactl, tmp_path):
     data = vlactl("simulate", "--blocks", 2, "--episodes", 2000, "--to", tmp_path / "data")["path"]
     job = run_example(vlactl, "wall-x-tabletop.yaml", data)
-    results = {entry["suite"]: entry["values"] for entry in vlactl("evals", job)}
-    print(f"Wall-X: {results}")
-    # In a hurry there is time for one block, so a guess would get half.
-    assert results["hurried"]["success_rate_low"] > 0.6
-    assert results["tabletop"]["success_rate"] >= 0.85
+    [result] = vlactl("evals", job)
+    print(f"Wall-X: {result['values']}")
+    # There is time for one block, so a guess would get half.
+    assert result["values"]["success_rate"] >= 0.85

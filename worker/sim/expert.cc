@@ -14,9 +14,13 @@ constexpr double kGain = 0.6;
 }  // namespace
 
 Tabletop::Action ExpertAction(const Tabletop& scene) {
+  return ExpertAction(scene, scene.named());
+}
+
+Tabletop::Action ExpertAction(const Tabletop& scene, size_t block) {
   if (scene.succeeded()) return {0, 0, 1, 0};
-  const bool carrying = scene.held() == scene.named();
-  Vec3 goal = carrying ? scene.pad() : scene.blocks()[scene.named()];
+  const bool carrying = scene.held() == block;
+  Vec3 goal = carrying ? scene.pad() : scene.blocks()[block];
   const double distance = scene.gripper().DistanceTo(goal);
   // Down a funnel, so that the fingers pass over whatever is on the way.
   goal.z = std::clamp(1.5 * (distance - 2 * kArrived), 0.0, Tabletop::kCeiling);

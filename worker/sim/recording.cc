@@ -1,5 +1,6 @@
 #include "worker/sim/recording.h"
 
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -21,6 +22,10 @@ constexpr std::array kCameras = {
 constexpr double kShove = 0.3;
 // The share of grasps that are tried too early, to show how to try again.
 constexpr double kFumbles = 0.08;
+// The share of episodes in which the arm is first taken to a wrong block.
+// Otherwise where it is gives the named block away in all but the first few
+// frames, and a policy learns to ignore the instruction.
+constexpr double kDetours = 0.75;
 
 // Without them, letting go is too rare in the data to be learnt.
 constexpr int kFramesAfterSuccess = 3;
@@ -32,6 +37,23 @@ Tabletop::Action Disturb(Tabletop::Action action, const Tabletop& scene,
   if (!scene.gripping() && scene.gripper().z < Tabletop::kBlockSize &&
       random.Uniform() < kFumbles)
     action[3] = 1;
+  return action;
+}
+
+std::optional<size_t> DrawDetour(const Tabletop& scene, RandomStream& random) {
+  const size_t blocks = scene.blocks().size();
+  if (blocks == 1 || random.Uniform() >= kDetours) return std::nullopt;
+  return (scene.named() + 1 + random.Next() % (blocks - 1)) % blocks;
+}
+
+// What the arm really does. A detour ends where it would grip.
+Tabletop::Action CarryOut(const Tabletop::Action& meant, const Tabletop& scene,
+                          std::optional<size_t>& detour, RandomStream& random) {
+  if (detour && ExpertAction(scene, *detour)[3] > 0.5) detour.reset();
+  if (!detour) return Disturb(meant, scene, random);
+  Tabletop::Action action =
+      Disturb(ExpertAction(scene, *detour), scene, random);
+  action[3] = 0;
   return action;
 }
 
@@ -87,6 +109,7 @@ absl::StatusOr<int64_t> RecordExpert(const RecordingSettings& settings,
           RandomStream random(
               DeriveSeed("recording", {settings.seed, episode}));
           Tabletop scene(settings.blocks, random.Next());
+          std::optional<size_t> detour = DrawDetour(scene, random);
           writer.BeginEpisode(scene.Instruction());
           for (int left = kFramesAfterSuccess; left > 0; ++frames) {
             if (scene.succeeded()) --left;
@@ -94,7 +117,7 @@ absl::StatusOr<int64_t> RecordExpert(const RecordingSettings& settings,
             LeRobotWriter::Frame frame = Observe(scene);
             frame.vectors[kAction].assign(action.begin(), action.end());
             VLA_RETURN_IF_ERROR(writer.Add(frame));
-            scene.Step(Disturb(action, scene, random));
+            scene.Step(CarryOut(action, scene, detour, random));
           }
         }
         return writer.Finish();
