@@ -71,6 +71,9 @@ struct Options {
   int64_t episode = 0;
   int64_t frame = 0;
   std::string camera;
+  int64_t step = 1;
+  // init
+  std::string model;
 };
 
 // cluster.cc
@@ -117,6 +120,10 @@ absl::StatusOr<fs::path> ResolveDataset(const std::string& argument);
 
 // export.cc
 absl::Status ExportCommand(Client& client, const Options& options);
+
+// preflight.cc
+absl::Status InitCommand(Client& client, const Options& options);
+absl::Status PreviewCommand(Client& client, const Options& options);
 
 // evaluate.cc
 absl::Status EvalCommand(Client& client, const Options& options);

@@ -4,6 +4,7 @@
 #include <iostream>
 #include <limits>
 #include <map>
+#include <set>
 #include <string>
 
 #include "CLI/CLI.hpp"
@@ -44,6 +45,7 @@ class CommandLine {
     AddClusterCommands();
     AddAccessCommands();
     AddSimulatorCommands();
+    ReadNumbersAsDecimal(app_);
   }
 
   int Run(int argc, char** argv) {
@@ -112,6 +114,13 @@ class CommandLine {
         ->allow_extra_args(false);
   }
 
+  void AddJobFile(CLI::App& command) {
+    command.add_option("JOB.yaml", options_.job_file, "The job file")
+        ->type_name("")
+        ->required();
+    AddOverrides(command);
+  }
+
   void AddCheckpoint(CLI::App& command, const std::string& description) {
     command.add_option("--checkpoint", options_.checkpoint, description)
         ->type_name("latest|best|STEP");
@@ -138,14 +147,34 @@ class CommandLine {
   }
 
   // File names pad numbers with zeros, which CLI11 would take for octal.
+  static void ReadNumbersAsDecimal(CLI::App& command) {
+    const std::set<std::string> numbers = {"E", "F", "ID", "N", "P"};
+    for (CLI::Option* option : command.get_options()) {
+      if (!numbers.contains(option->get_type_name())) continue;
+      option->transform([](std::string text) {
+        while (text.size() > 1 && text[0] == '0') text.erase(0, 1);
+        return text;
+      });
+    }
+    for (CLI::App* inner : command.get_subcommands(nullptr))
+      ReadNumbersAsDecimal(*inner);
+  }
+
   static CLI::Option& AddIndex(CLI::App& command, const std::string& flag,
                                int64_t& index, const std::string& description) {
     return *command.add_option(flag, index, description)
-                ->transform([](std::string text) {
-                  while (text.size() > 1 && text[0] == '0') text.erase(0, 1);
-                  return text;
-                })
                 ->check(CLI::NonNegativeNumber.description(""));
+  }
+
+  void AddPreview(CLI::App& data) {
+    CLI::App& preview = Add("preview", "Draw a batch as the model will see it",
+                            PreviewCommand, &data);
+    AddJobFile(preview);
+    preview.add_option("--step", options_.step, "Whose batch; default: 1")
+        ->type_name("N")
+        ->check(CLI::Range(1, 1'000'000'000).description(""));
+    preview.add_option("--to", options_.to, "Default: preview.png")
+        ->type_name("FILE.png");
   }
 
   void AddDataCommands() {
@@ -172,7 +201,15 @@ class CommandLine {
     frame.add_option("--to", options_.to, "The file to write")
         ->type_name("FILE.png")
         ->required();
-    for (CLI::App* command : {&check, &info, &frame}) {
+    AddPreview(data);
+    CLI::App& init =
+        Add("init", "Write a job file that fits a data set", InitCommand);
+    init.add_option("--model", options_.model, "Default: act")
+        ->type_name("FAMILY");
+    init.add_option("--to", options_.to,
+                    "Default: the data set's name, with .yaml")
+        ->type_name("FILE");
+    for (CLI::App* command : {&check, &info, &frame, &init}) {
       command->add_option("DIR", options_.data_dir, "A LeRobot data set")
           ->type_name("")
           ->required();
@@ -183,10 +220,7 @@ class CommandLine {
     group_ = "Training";
     CLI::App& submit =
         Add("submit", "Queue a job, and print its id", SubmitCommand);
-    submit.add_option("JOB.yaml", options_.job_file, "The job file")
-        ->type_name("")
-        ->required();
-    AddOverrides(submit);
+    AddJobFile(submit);
     submit.add_flag("--watch", options_.watch,
                     "Show progress until the job ends");
     submit

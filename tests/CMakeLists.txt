@@ -32,7 +32,7 @@ vla_program(e2e_tests
   SOURCES support/cluster.cc e2e/access_test.cc e2e/cli_test.cc e2e/cluster_test.cc
           e2e/evaluation_test.cc e2e/faults_test.cc e2e/mixing_test.cc e2e/recovery_test.cc
           e2e/scheduling_test.cc e2e/training_test.cc
-          e2e/pretrained_test.cc
+          e2e/preflight_test.cc e2e/pretrained_test.cc
   LINKS vla_mock_hub vla_net vla_recording httplib::httplib)
 add_dependencies(e2e_tests programs)
 

@@ -1,19 +1,29 @@
 // What must hold for every model family, on the device under test.
 #include <cmath>
 #include <ranges>
+#include <set>
 
 #include "tests/support/engine.h"
 #include "worker/train/device.h"
+#include "worker/train/export.h"
+#include "worker/train/learner.h"
 
 namespace vla::test {
 namespace {
 
-std::vector<std::string> FamilyNames() {
+// Every family, and its variants: "wall_x" and "wall_x_fast".
+std::vector<std::string> Variants() {
+  std::set<std::string> names;
   const auto& families = *v1::ModelSettings::descriptor();
-  std::vector<std::string> names(families.field_count());
   for (int i = 0; i < families.field_count(); ++i)
-    names[i] = families.field(i)->name();
-  return names;
+    names.emplace(families.field(i)->name());
+  for (const auto& [name, settings] : TinyModels()) names.insert(name);
+  return {names.begin(), names.end()};
+}
+
+std::unique_ptr<Model> Load(const fs::path& folder) {
+  return Must(Must(Checkpoint::Open(folder, Checkpoint::Use::kInference))
+                  .LoadModel(at::kCPU));
 }
 
 class FamilyTest : public ::testing::TestWithParam<std::string> {
@@ -87,15 +97,71 @@ TEST_P(FamilyTest, ResumesWithTheSameBits) {
 TEST_P(FamilyTest, ChangesEveryParameterAndNoBuffer) {
   const v1::Job job = Job("train { steps: 2 optimizer { weight_decay: 0 } }");
   const Recorder run = TrainAlone(job, data_, dir_.path());
-  const auto checkpoint = Must(
-      Checkpoint::Open(run.checkpoints.at(0), Checkpoint::Use::kInference));
-  const TensorMap trained = Must(checkpoint.LoadModel(at::kCPU))->Tensors();
+  const TensorMap trained = Load(run.checkpoints.at(0))->Tensors();
   const auto fresh = Must(NewModel(job, data_));
   fresh->Initialize(job.train().seed());
   for (const nn::Weight& weight : fresh->Weights()) {
     EXPECT_EQ(weight.tensor.equal(trained.at(weight.name)),
               !weight.is_parameter || fresh->GroupOf(weight).frozen())
         << weight.name;
+  }
+}
+
+TEST_P(FamilyTest, OverfitsOneBatch) {
+  const v1::Job job = Job("train { optimizer { lr: 4e-3 } }");
+  const SyntheticData data(job, /*with_camera=*/false);
+  const auto model = Must(NewModel(job, data));
+  const Collective alone(TestDevice());
+  const auto learner = Must(Learner::Create(job.train(), *model, alone));
+  model->Initialize(0);
+  const std::vector<uint64_t> seeds = {1, 2};
+  const MicroBatch batch = {
+      model->Prepare(data.Read(std::vector<int64_t>{0, 1}), seeds), 0, 2};
+  constexpr int kSteps = 500;
+  std::vector<double> losses(kSteps);
+  for (int step = 0; step < kSteps; ++step) {
+    const double rate = 1 - static_cast<double>(step) / kSteps;
+    losses[step] = learner->Await(learner->Update({batch}, rate, {})).loss;
+  }
+  EXPECT_LT(losses.back(), 0.02 * losses.front());
+}
+
+TEST_P(FamilyTest, LeavesAloneWhatTheJobFreezes) {
+  v1::Job job = Job("train { steps: 2 }");
+  const auto fresh = Must(NewModel(job, data_));
+  fresh->Initialize(job.train().seed());
+  std::set<std::string> frozen;
+  for (int i = 0; const nn::Weight& weight : fresh->Weights()) {
+    if (!weight.is_parameter || ++i % 3 != 0) continue;
+    frozen.insert(weight.name);
+    auto& group = *job.mutable_train()->mutable_optimizer()->add_groups();
+    group.set_match(weight.name);
+    group.set_frozen(true);
+  }
+  const TensorMap trained =
+      Load(TrainAlone(job, data_, dir_.path()).checkpoints.at(0))->Tensors();
+  for (const nn::Weight& weight : fresh->Weights()) {
+    EXPECT_EQ(weight.tensor.equal(trained.at(weight.name)),
+              !weight.is_parameter || fresh->GroupOf(weight).frozen() ||
+                  frozen.contains(weight.name))
+        << weight.name;
+  }
+}
+
+TEST_P(FamilyTest, ExportsAndImportsTheSameWeights) {
+  const fs::path checkpoint =
+      TrainAlone(Job("train { steps: 1 }"), data_, dir_ / "first")
+          .checkpoints.at(0);
+  Must(Export(checkpoint, "", dir_ / "export"));
+  v1::Job job = Job("train { steps: 1 seed: 7 optimizer { lr: 0 } }");
+  job.add_pretrained()->set_path(dir_ / "export");
+  const Recorder second = TrainAlone(job, data_, dir_ / "second");
+  Must(second.status);
+  const auto trained = Load(checkpoint);
+  for (const fs::path& folder : {dir_ / "export", second.checkpoints.at(0)}) {
+    const TensorMap loaded = Load(folder)->Tensors();
+    for (const auto& [name, tensor] : trained->Tensors())
+      EXPECT_TRUE(tensor.equal(loaded.at(name))) << folder << ": " << name;
   }
 }
 
@@ -115,7 +181,7 @@ TEST_P(FamilyTest, PaddedValuesDoNotReachTheLoss) {
   EXPECT_TRUE(sums(samples).equal(clean));
 }
 
-INSTANTIATE_TEST_SUITE_P(All, FamilyTest, ::testing::ValuesIn(FamilyNames()),
+INSTANTIATE_TEST_SUITE_P(All, FamilyTest, ::testing::ValuesIn(Variants()),
                          [](const auto& tested) { return tested.param; });
 
 }  // namespace

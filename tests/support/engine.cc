@@ -68,17 +68,19 @@ double RelativeError(const at::Tensor& actual, const at::Tensor& expected) {
 }
 
 const std::map<std::string, std::string>& TinyModels() {
+  constexpr char kWallX[] =
+      "wall_x { action_horizon: 4 resolution: 16 decoder { hidden_size: 16 "
+      "intermediate_size: 24 num_hidden_layers: 2 num_attention_heads: 2 "
+      "num_key_value_heads: 1 initializer_range: 0.2 } vision { depth: 2 "
+      "hidden_size: 8 intermediate_size: 12 num_heads: 1 patch_size: 2 "
+      "window_size: 8 }";
   static const auto* const models = new std::map<std::string, std::string>{
       {"act",
        "act { chunk_size: 4 n_action_steps: 4 dim_model: 16 n_heads: 2 "
        "dim_feedforward: 32 n_encoder_layers: 1 n_vae_encoder_layers: 1 "
        "latent_dim: 4 dropout: 0 }"},
-      {"wall_x",
-       "wall_x { action_horizon: 4 resolution: 16 decoder { hidden_size: 16 "
-       "intermediate_size: 24 num_hidden_layers: 2 num_attention_heads: 2 "
-       "num_key_value_heads: 1 initializer_range: 0.2 } vision { depth: 2 "
-       "hidden_size: 8 intermediate_size: 12 num_heads: 1 patch_size: 2 "
-       "window_size: 8 } }"}};
+      {"wall_x", absl::StrCat(kWallX, "}")},
+      {"wall_x_fast", absl::StrCat(kWallX, " mode: FAST }")}};
   return *models;
 }
 

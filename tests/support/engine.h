@@ -24,7 +24,8 @@ bool HasRoomFor(int ranks);
 // |actual - expected| / |expected|, in the Euclidean norm.
 double RelativeError(const at::Tensor& actual, const at::Tensor& expected);
 
-// A small model of each family, as the text of a job's `model`.
+// A small model of each family and of its variants, as the text of a job's
+// `model`.
 const std::map<std::string, std::string>& TinyModels();
 // Six steps of a tiny ACT without dropout, with `changes` merged in.
 v1::Job TinyJob(const std::string& changes = "");

@@ -7,6 +7,7 @@ namespace vla {
 
 absl::StatusOr<HubPath> PinForJob(const Hub& hub, HubPath path,
                                   const fs::path& job_folder) {
+  if (job_folder.empty()) return hub.Pin(std::move(path));
   const fs::path file = job_folder / "hub.json";
   VLA_RETURN_IF_ERROR(WithContext(MakeFolders(job_folder), "output_dir"));
   VLA_ASSIGN_OR_RETURN(const FileLock lock,

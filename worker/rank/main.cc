@@ -5,8 +5,12 @@
 #include <vector>
 
 #include "common/base/text.h"
+#include "common/job/job_file.h"
+#include "common/job/resolve.h"
 #include "worker/inspect/inspect.h"
 #include "worker/nn/exceptions.h"
+#include "worker/preflight/preview.h"
+#include "worker/preflight/starter.h"
 #include "worker/rank/commands.h"
 #include "worker/rank/local_job.h"
 #include "worker/sim/recording.h"
@@ -42,6 +46,18 @@ absl::StatusOr<Lines> Download(const std::string& dataset) {
   return Lines{folder.string()};
 }
 
+// The arguments are JOB.yaml STEP FILE.png, and any overrides.
+absl::StatusOr<Lines> Preview(const Lines& words) {
+  VLA_ASSIGN_OR_RETURN(const v1::Job job,
+                       ReadJobFile(words[1], {words.begin() + 4, words.end()}));
+  VLA_ASSIGN_OR_RETURN(const LocalJob paths,
+                       Localize(WithDefaults(job), Needed::kData, {},
+                                [](const std::string& line) {
+                                  std::cerr << Printable(line) << '\n';
+                                }));
+  return WritePreview(paths.local, std::stoll(words[2]), words[3]);
+}
+
 int PrintReport(absl::FunctionRef<absl::StatusOr<Record>()> command) {
   return Print([&]() -> absl::StatusOr<Lines> {
     VLA_ASSIGN_OR_RETURN(const Record report, command());
@@ -62,6 +78,12 @@ int Run(const Lines& words) {
   }
   if (is("simulate", 4)) return Print([&] { return Simulate(words); });
   if (is("download", 1)) return Print([&] { return Download(words[1]); });
+  if (is("init", 4)) {
+    return Print(
+        [&] { return WriteStarter(words[1], words[2], words[3], words[4]); });
+  }
+  if (words.size() >= 4 && words[0] == "preview")
+    return Print([&] { return Preview(words); });
   if (is("check", 2))
     return PrintReport(
         [&] { return CheckDataset(words[1], words[2] == "deep"); });

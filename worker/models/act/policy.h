@@ -28,6 +28,11 @@ class Policy final : public Model {
   std::vector<at::Tensor> LossSums(const Batch& batch) const override;
   Execution execution() const override;
 
+ protected:
+  Batch Arrange(Samples samples,
+                std::span<const uint64_t> seeds) const override;
+  at::Tensor PredictNormalized(const Batch& batch) const override;
+
  private:
   struct Gaussian {
     at::Tensor mean;
@@ -37,10 +42,6 @@ class Policy final : public Model {
     std::string feature;
     nn::Linear* projection;
   };
-
-  Batch Arrange(Samples samples,
-                std::span<const uint64_t> seeds) const override;
-  at::Tensor PredictNormalized(const Batch& batch) const override;
 
   void AddStyleEncoder(const v1::DataProfile& data);
   Gaussian EncodeStyle(const Batch& batch) const;

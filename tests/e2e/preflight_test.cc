@@ -1,0 +1,56 @@
+#include <cmath>
+
+#include "proto/job.pb.h"
+#include "tests/support/cluster.h"
+#include "tests/support/recording.h"
+
+namespace vla::test {
+namespace {
+
+using PreflightTest = ClusterTest;
+
+TEST_F(PreflightTest, InitWritesAJobThatRunsForEveryFamily) {
+  const fs::path data = WriteRecording(dir_ / "my: \"data\" #1");
+  Up();
+  const auto& families = *v1::ModelSettings::descriptor();
+  for (int i = 0; i < families.field_count(); ++i) {
+    const std::string family(families.field(i)->name());
+    const fs::path file = dir_ / (family + ".yaml");
+    Ask({"init", data, "--model", family, "--to", file});
+    const Json job = Ask({"submit", file, "--set", "train.epochs=0.01"});
+    EXPECT_TRUE(job["job"]["model"].contains(family));
+    EXPECT_EQ(Ask({"wait", job["id"]})["step"], 1);
+  }
+}
+
+TEST_F(PreflightTest, InitOverwritesNothingAndLeavesNoJobThatCannotRun) {
+  WriteRecording(dir_ / "data");
+  Write(dir_ / "data.yaml", "mine");
+  EXPECT_THAT(Run({"init", "data"}).err, HasSubstr("exists already"));
+  EXPECT_EQ(Contents(dir_ / "data.yaml"), "mine");
+  EXPECT_THAT(Run({"init", "data", "--model", "none", "--to", "a.yaml"}).err,
+              HasSubstr("choose act"));
+  WriteRecording(dir_ / "broken",
+                 {.gripper = [](int, int) { return std::nanf(""); }});
+  EXPECT_EQ(Run({"init", "broken"}).code, 1);
+  EXPECT_FALSE(Exists(dir_ / "broken.yaml"));
+}
+
+TEST_F(PreflightTest, PreviewFollowsTheStepAndTheAugmentation) {
+  RecordWithCamera();
+  const auto preview = [&](Arguments more) {
+    more.insert(more.begin(), {"data", "preview", JobFile()});
+    return Contents(Ask(more)["path"].get<std::string>());
+  };
+  const std::string plain = preview({});
+  EXPECT_TRUE(plain.starts_with("\x89PNG"));
+  EXPECT_TRUE(preview({}) == plain);
+  EXPECT_FALSE(preview({"--step", "2"}) == plain);
+  EXPECT_TRUE(preview({"--step", "010"}) == preview({"--step", "10"}));
+  EXPECT_FALSE(preview({"--set", "data.augmentation.shift=4"}) == plain);
+  EXPECT_EQ(Run({"data", "preview", JobFile(), "--set", "data.size=1"}).code,
+            2);
+}
+
+}  // namespace
+}  // namespace vla::test

@@ -1,0 +1,34 @@
+"""What holds for every family with real processes and real data."""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+from conftest import ROOT, real_data, run_example, submit_example, wait_until
+
+EXAMPLES = ["act-small.yaml", *(path.name for path in (ROOT / "examples").glob("*-tiny.yaml"))]
+
+
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_a_kill_leaves_the_bits_unchanged(vlactl, tiny_data, example):
+    settings = ["train.steps=40", "checkpoint.every_steps=4", "resources.ranks=2"]
+    job = submit_example(vlactl, example, tiny_data, *settings)
+    status = wait_until(lambda: (now := vlactl("status", job))["checkpoint_step"] and now)
+    os.kill(status["ranks"][1]["pid"], signal.SIGKILL)
+    assert vlactl("wait", job)["attempt"] == 2
+    unbroken = run_example(vlactl, example, tiny_data, *settings)
+    ends = [Path(vlactl("checkpoints", each)[-1]["path"]) for each in (job, unbroken)]
+    for name in ("model.safetensors", "optimizer.safetensors"):
+        assert (ends[0] / name).read_bytes() == (ends[1] / name).read_bytes()
+
+
+@pytest.mark.parametrize("family", ["act", "wall_x"])
+@pytest.mark.parametrize(
+    "name", ["gr1-picknplace-v20", "rebot-v30", "robomind-franka-v30", "tiny-images-v21"]
+)
+def test_init_fits_odd_data_sets(vlactl, tmp_path, family, name):
+    file = vlactl("init", real_data(name), "--model", family, "--to", tmp_path / "job.yaml")["path"]
+    short = ["train.epochs=null", "train.steps=1", "train.batch_size=2", "evaluation.at_end=false"]
+    job = vlactl("submit", file, *(part for setting in short for part in ("--set", setting)))
+    assert vlactl("wait", job["id"])["step"] == 1

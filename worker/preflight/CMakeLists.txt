@@ -1,0 +1,13 @@
+# Each family's starter.yaml is compiled in, so that `init` runs from any folder.
+file(GLOB starter_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/worker/models/*/starter.yaml)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${starter_files})
+foreach(file ${starter_files})
+  cmake_path(GET file PARENT_PATH folder)
+  cmake_path(GET folder FILENAME family)
+  file(READ ${file} text)
+  string(APPEND starters "{\"${family}\", R\"yaml(${text})yaml\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT starters.inc @ONLY CONTENT "@starters@")
+
+vla_library(vla_preflight TORCH SOURCES preview.cc starter.cc LINKS vla_data vla_draw)
+target_include_directories(vla_preflight SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
