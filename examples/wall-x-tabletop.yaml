@@ -1,5 +1,5 @@
 # A small Wall-X learns, from random weights, to move the one of two blocks that the
-# instruction names. It takes minutes on one core:
+# instruction names. It takes two minutes on one core:
 #
 #   vlactl simulate --blocks 2 --episodes 2000 --to examples/two-blocks
 #   vlactl submit examples/wall-x-tabletop.yaml --watch
@@ -8,7 +8,7 @@
 #
 #   --set model.wall_x.mode=fast --set model.wall_x.action_vocab_size=256
 #   --set model.wall_x.action_scale=3 --set model.wall_x.noise_draws=null
-#   --set model.wall_x.num_inference_timesteps=null
+#   --set model.wall_x.num_inference_timesteps=null --set train.steps=7000
 model:
   wall_x:
     action_horizon: 2
