@@ -28,7 +28,7 @@ data:
   validation_fraction: 0.05
 
 train:
-  steps: 300
+  steps: 150
   batch_size: 8
   optimizer:
     lr: 2e-3

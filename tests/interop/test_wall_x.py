@@ -26,6 +26,7 @@ CAMERAS = ["observation.images.fixed", "observation.images.wrist"]
 STATE = "observation.state"
 HORIZON = 2
 SHORT = [f"model.wall_x.action_horizon={HORIZON}", "data.image_size=null", "evaluation=null"]
+LONGER = "train.steps=300"
 
 
 @pytest.fixture(scope="module")
@@ -139,7 +140,7 @@ def test_lerobot_runs_the_flow_export_as_the_server_does(vlactl, data, sample, t
 def test_lerobot_runs_the_fast_export_as_the_server_does(vlactl, data, sample, tmp_path):
     folder = tmp_path / "policy"
     fast = ["mode=fast", "action_vocab_size=300", "action_scale=3"]
-    model = export(vlactl, data, folder, *(f"model.wall_x.{key}" for key in fast))
+    model = export(vlactl, data, folder, LONGER, *(f"model.wall_x.{key}" for key in fast))
     tokenizer = model.processor.tokenizer
     inputs = prepare(model, folder, sample)
     ids = inputs["input_ids"][:, :-HORIZON]
@@ -200,7 +201,7 @@ def test_co_trains_from_qwen_with_a_statistics_file(vlactl, data, tmp_path):
 
 @pytest.mark.parametrize("name", ["cr5-v21", "rebot-v30", "gr1-picknplace-v20"])
 def test_the_tiny_example_learns_real_recordings_on_two_ranks(vlactl, name):
-    job = run_example(vlactl, "wall-x-tiny.yaml", real_data(name), "resources.ranks=2")
+    job = run_example(vlactl, "wall-x-tiny.yaml", real_data(name), LONGER, "resources.ranks=2")
     losses = [step["loss"] for step in vlactl("metrics", job)]
     assert np.mean(losses[-20:]) < 0.7 * np.mean(losses[:20])
 
