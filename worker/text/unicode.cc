@@ -34,7 +34,8 @@ std::string_view FirstCharacter(std::string_view text) {
 
 std::string_view LastCharacter(std::string_view text) {
   size_t start = text.size();
-  while (start > 0 && IsContinuation(text[--start])) {
+  while (start > 0) {
+    if (!IsContinuation(text[--start])) break;
   }
   return text.substr(start);
 }

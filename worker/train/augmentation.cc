@@ -119,12 +119,13 @@ void Augment(const v1::Augmentation& settings, std::span<const uint64_t> seeds,
   const bool jitters = settings.brightness() + settings.contrast() +
                            settings.saturation() + settings.hue() >
                        0;
-  for (const auto& [name, tensor] : samples.tensors) {
+  for (const auto& feature : samples.tensors) {
+    const at::Tensor& tensor = feature.second;
     if (tensor.scalar_type() != at::kByte) continue;
     for (int64_t i = 0; i < tensor.size(0); ++i) {
       // A stream for each, so that turning one on does not alter the others.
       const auto stream = [&](uint64_t number) {
-        return RandomStream(DeriveSeed(name, {seeds[i], number}));
+        return RandomStream(DeriveSeed(feature.first, {seeds[i], number}));
       };
       if (settings.crop() > 0) Crop(settings.crop(), stream(0), tensor[i]);
       if (settings.shift() > 0) Shift(settings.shift(), stream(1), tensor[i]);
