@@ -184,7 +184,7 @@ TEST(JobDocsTest, EveryKeyIsDescribed) {
   for (const std::string& key : AllKeys()) {
     // A family's page leaves out "model.FAMILY.".
     const std::string name =
-        key.starts_with("model.") ? key.substr(key.rfind('.') + 1) : key;
+        std::regex_replace(key, std::regex(R"(^model\.\w+\.)"), "");
     EXPECT_TRUE(absl::StrContains(docs, "`" + name + "`")) << key;
   }
 }
