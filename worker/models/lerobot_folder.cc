@@ -110,8 +110,7 @@ class Pipeline {
 }  // namespace
 
 absl::StatusOr<std::vector<std::string>> WriteLeRobotFolder(
-    const v1::Manifest& manifest, Json config, const TensorMap& weights,
-    const fs::path& folder) {
+    const v1::Manifest& manifest, Json config, const fs::path& folder) {
   const auto& image_size = manifest.job().data().image_size();
   std::vector<std::string> warnings;
   Json inputs = Json::object();
@@ -189,7 +188,6 @@ absl::StatusOr<std::vector<std::string>> WriteLeRobotFolder(
   config["push_to_hub"] = false;
   VLA_RETURN_IF_ERROR(
       WriteFileAtomically(folder / "config.json", config.dump(2)));
-  VLA_RETURN_IF_ERROR(WriteSafetensors(weights, folder / "model.safetensors"));
   return warnings;
 }
 

@@ -1,4 +1,5 @@
-// The folder that LeRobot's `from_pretrained` and its processors load.
+// The folder that LeRobot's `from_pretrained` and its processors load, but for
+// its weights.
 #ifndef VLA_WORKER_MODELS_LEROBOT_FOLDER_H_
 #define VLA_WORKER_MODELS_LEROBOT_FOLDER_H_
 
@@ -16,7 +17,7 @@ namespace vla {
 // REQUIRES: the manifest has one data set, in its own layout.
 absl::StatusOr<std::vector<std::string>> WriteLeRobotFolder(
     const v1::Manifest& manifest, nlohmann::ordered_json config,
-    const TensorMap& weights, const fs::path& folder);
+    const fs::path& folder);
 
 }  // namespace vla
 

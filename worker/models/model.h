@@ -19,6 +19,7 @@
 #include "worker/weights/load_rules.h"
 #include "worker/weights/safetensors.h"
 #include "worker/weights/stored_tensor.h"
+#include "worker/weights/weights_format.h"
 
 namespace vla {
 
@@ -48,7 +49,8 @@ struct Execution {
 
 // The loss of an update is the sum over the terms of
 //   weight * (sum over the whole batch) / (count over the whole batch),
-// so it does not matter how the batch is cut into micro-batches.
+// so it does not matter how the batch is cut into micro-batches. Its repeated
+// layers should be nn::Blocks, for only those are sharded and recomputed.
 class Model : public nn::Module {
  public:
   explicit Model(const v1::DataProfile& data);
@@ -135,20 +137,23 @@ class Family {
     return LoadRules();
   }
 
-  // `data` has the features that Needs() asked for. The weights are unfilled.
-  // Reads no file.
+  // `data` has the features that Needs() asked for. The weights have no memory
+  // yet. Reads no file.
   virtual absl::StatusOr<std::unique_ptr<Model>> Build(
       const v1::Job& job, const v1::DataProfile& data,
       const Assets& assets) const = 0;
 
-  // Writes the upstream project's format into an empty folder. Returns warnings
-  // about what that project will not be able to do with it. If the weights
-  // change their shapes on the way, it changes `manifest` to match. The
-  // weights go into model.safetensors, and the caller adds the assets that the
-  // folder then lacks. `manifest` may have only one of the model's data sets.
+  // Writes the upstream project's files into an empty folder, but for `weights`
+  // and the assets that it leaves out, which the caller adds. Returns warnings
+  // about what that project will not be able to do with them. If it changes the
+  // weights' shapes, it changes `manifest` to match. `manifest` may have only
+  // one of the model's data sets.
   virtual absl::StatusOr<std::vector<std::string>> Export(
-      v1::Manifest& manifest, const Model& model, const Assets& assets,
+      v1::Manifest& manifest, StoredTensors& weights, const Assets& assets,
       const fs::path& folder) const = 0;
+  // Unless the user chooses otherwise. With no size of shards, the upstream
+  // project reads only model.safetensors.
+  virtual WeightsFormat ExportFormat() const { return {}; }
 };
 
 // REQUIRES: the job is valid, so names a family.

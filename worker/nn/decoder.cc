@@ -52,19 +52,33 @@ at::Tensor DecoderLayer::Forward(const at::Tensor& x, const DecoderPass& pass,
                                  const Rotation& rotation,
                                  const at::Tensor& wanted,
                                  KeyValues& memory) const {
-  const Route& route = pass.by_expert ? expert_ : plain_;
+  if (pass.continued.defined()) {
+    memory = {memory.keys.index_select(0, pass.continued),
+              memory.values.index_select(0, pass.continued)};
+  }
+  const Route* route = pass.by_expert ? &expert_ : &plain_;
+  const Tensors outputs = Run(
+      {x, pass.visible, wanted, memory.keys, memory.values},
+      [this, route, rotation](const Tensors& in) {
+        return Compute(in[0], *route, rotation, in[1], in[2], {in[3], in[4]});
+      });
+  memory = {outputs[1], outputs[2]};
+  return outputs[0];
+}
+
+Tensors DecoderLayer::Compute(const at::Tensor& x, const Route& route, const Rotation& rotation,
+                  const at::Tensor& visible, const at::Tensor& wanted, const KeyValues& past) const {
   const at::Tensor normed =
       Leading(attention_norm_->Forward(x), route.attention_width);
-  memory = memory.Append(route.attention->Memory(normed, rotation));
+  const KeyValues memory = past.Append(route.attention->Memory(normed, rotation));
   if (wanted.defined() && wanted.numel() == 0)
-    return at::empty({0, x.size(2)}, x.options());
-
+    return {at::empty({0, x.size(2)}, x.options()), memory.keys, memory.values};
   const at::Tensor attended =
-      Attend(route.attention->Queries(normed, rotation), memory, pass.visible);
+      Attend(route.attention->Queries(normed, rotation), memory, visible);
   const at::Tensor mixed = AddToLeading(
       Pick(x, wanted), route.attention->Output(Pick(attended, wanted)));
-  return AddToLeading(mixed, route.mlp->Forward(Leading(
-                                 mlp_norm_->Forward(mixed), route.mlp_width)));
+  return {AddToLeading(mixed, route.mlp->Forward(Leading(
+                                 mlp_norm_->Forward(mixed), route.mlp_width))), memory.keys, memory.values};
 }
 
 Decoder::Decoder(const DecoderShape& shape)
@@ -78,16 +92,28 @@ Decoder::Decoder(const DecoderShape& shape)
 }
 
 at::Tensor Decoder::Forward(const DecoderPass& pass, Cache& cache) const {
-  const Rotation rotation(
-      RotaryAngles(pass.positions, shape_.rotary_sections, shape_.rotary_base));
+  return Forward(std::vector{pass}, cache)[0];
+}
+
+Tensors Decoder::Forward(const std::vector<DecoderPass>& passes, Cache& cache) const {
+  std::vector<Rotation> rotations;
+  Tensors tokens;
+  for (const DecoderPass& pass : passes) {
+    rotations.emplace_back(RotaryAngles(pass.positions, shape_.rotary_sections, shape_.rotary_base));
+    tokens.push_back(pass.inputs);
+  }
   cache.resize(layers_.size());
-  at::Tensor x = pass.inputs;
   for (size_t i = 0; i < layers_.size(); ++i) {
     const bool last = i + 1 == layers_.size();
-    x = layers_[i]->Forward(x, pass, rotation,
-                            last ? pass.wanted : at::Tensor(), cache[i]);
+    for (size_t j = 0; j < passes.size(); ++j) {
+      tokens[j] = layers_[i]->Forward(tokens[j], passes[j], rotations[j],
+                            last ? passes[j].wanted : at::Tensor(), cache[i]);
+    }
   }
-  return x.numel() == 0 ? x : norm_->Forward(x);
+  for (at::Tensor& x : tokens) {
+    if (x.numel() > 0) x = norm_->Forward(x);
+  }
+  return tokens;
 }
 
 }  // namespace vla::nn

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "worker/nn/block.h"
 #include "worker/nn/self_attention.h"
 
 namespace vla::nn {
@@ -46,9 +47,11 @@ struct DecoderPass {
   // n * tokens. There may be none.
   at::Tensor wanted = {};
   bool by_expert = false;
+  // If defined, it continues only these of the sequences so far.
+  at::Tensor continued = {};
 };
 
-class DecoderLayer : public Module {
+class DecoderLayer : public Block {
  public:
   explicit DecoderLayer(const DecoderShape& shape);
 
@@ -64,6 +67,10 @@ class DecoderLayer : public Module {
     GatedMlp* mlp = nullptr;
     int64_t mlp_width = 0;
   };
+
+  // The new tokens, and the keys and values of all.
+  Tensors Compute(const at::Tensor& x, const Route& route, const Rotation& rotation,
+                  const at::Tensor& visible, const at::Tensor& wanted, const KeyValues& past) const;
 
   RmsNorm* attention_norm_;
   RmsNorm* mlp_norm_;
@@ -84,6 +91,9 @@ class Decoder : public Module {
   // Continues the sequences in `cache`, and appends to it. Returns the normed
   // outputs: [n, tokens, width], or [wanted, width].
   at::Tensor Forward(const DecoderPass& pass, Cache& cache) const;
+  // The same for stretches that follow one another, but layer by layer, as
+  // training must.
+  Tensors Forward(const std::vector<DecoderPass>& passes, Cache& cache) const;
 
  private:
   DecoderShape shape_;

@@ -19,6 +19,8 @@ Init Constant(double value);
 Init Uniform(double bound);
 Init Normal(double deviation);
 
+class Block;
+
 struct Weight {
   // Dotted, as in PyTorch's state_dict.
   std::string name;
@@ -26,14 +28,16 @@ struct Weight {
   Init init;
   // False for a buffer, which never changes.
   bool is_parameter;
+  // The one that it is a part of, if any.
+  const Block* block = nullptr;
 };
 
-// Its values depend only on `seed`, its name and its shape.
-void Initialize(const Weight& weight, uint64_t seed);
+// Float, on the CPU. They depend only on `seed`, the name and the shape.
+at::Tensor InitialValues(const Weight& weight, uint64_t seed);
 
 // A tree of named tensors. Unlike torch::nn::Module, building one only fixes
-// shapes. Values come later from Initialize() or a file, so a restart spends
-// no time on random numbers that it would overwrite.
+// shapes. Memory comes later, and values from Initialize() or a file, so a rank
+// can describe a model that it has no room for.
 class Module {
  public:
   Module() = default;
@@ -45,8 +49,11 @@ class Module {
   // The tensors are the module's own, not copies.
   std::vector<Weight> Weights() const;
 
+  std::vector<Block*> Blocks() const;
+
   // Gives every tensor new, unfilled memory on `device`.
   void Allocate(at::Device device);
+  // A tensor that has no memory gets it on the CPU.
   void Initialize(uint64_t seed);
 
   // Modules start out in training.
@@ -75,7 +82,8 @@ class Module {
     std::unique_ptr<Module> child;
   };
 
-  void Collect(const std::string& prefix, std::vector<Weight>& weights) const;
+  void Collect(const std::string& prefix, const Block* block,
+ std::vector<Weight>& weights) const;
 
   std::vector<Entry> entries_;
   bool training_ = true;

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "absl/strings/str_cat.h"
+#include "worker/nn/block.h"
 #include "worker/nn/qwen_pictures.h"
 #include "worker/nn/rotary.h"
 
@@ -99,9 +100,9 @@ at::Tensor AttendInWindows(const std::array<at::Tensor, 3>& inputs,
 
 }  // namespace
 
-class QwenVision::Block : public Module {
+class QwenVision::Layer : public Block {
  public:
-  Block(const Shape& shape, bool whole)
+  Layer(const Shape& shape, bool whole)
       : heads_(shape.heads),
         whole_(whole),
         attention_norm_(Add<RmsNorm>("norm1", shape.width, kNormEpsilon)),
@@ -115,6 +116,15 @@ class QwenVision::Block : public Module {
 
   // `x` is [patches, width], and has `sizes[i]` patches of stack i.
   at::Tensor Forward(const at::Tensor& x, const Rotation& rotation,
+                     const std::vector<Layout>& layouts,
+                     const std::vector<int64_t>& sizes) const {
+    return Run({x}, [=, this](const Tensors& inputs) {
+      return Tensors{Compute(inputs[0], rotation, layouts, sizes)};
+    })[0];
+  }
+
+ private:
+  at::Tensor Compute(const at::Tensor& x, const Rotation& rotation,
                      std::span<const Layout> layouts,
                      at::IntArrayRef sizes) const {
     const std::vector<at::Tensor> inputs =
@@ -139,7 +149,6 @@ class QwenVision::Block : public Module {
     return mixed + mlp_->Forward(mlp_norm_->Forward(mixed));
   }
 
- private:
   int64_t heads_;
   bool whole_;
   RmsNorm* attention_norm_;
@@ -157,7 +166,7 @@ QwenVision::QwenVision(const Shape& shape)
                        Normal(shape.deviation))) {
   for (int64_t i = 0; i < shape.depth; ++i) {
     blocks_.push_back(
-        Add<Block>(absl::StrCat("blocks.", i), shape,
+        Add<Layer>(absl::StrCat("blocks.", i), shape,
                    std::ranges::count(shape.whole_blocks, i) > 0));
   }
   const int64_t merged = shape.width * shape.merge * shape.merge;
@@ -200,7 +209,7 @@ at::Tensor QwenVision::Forward(std::span<const at::Tensor> stacks) const {
   // too, the residual stream is in fp32.
   at::Tensor x = at::linear(Join(patches, 0), patch_weight_.sum(2).flatten(1))
                      .to(at::kFloat);
-  for (const Block* block : blocks_)
+  for (const Layer* block : blocks_)
     x = block->Forward(x, rotation, layouts, sizes);
   x = merger_output_->Forward(at::gelu(
       merger_input_->Forward(merger_norm_->Forward(x).view({tokens, -1}))));

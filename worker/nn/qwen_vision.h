@@ -40,11 +40,11 @@ class QwenVision : public Module {
   at::Tensor Forward(std::span<const at::Tensor> stacks) const;
 
  private:
-  class Block;
+  class Layer;
 
   Shape shape_;
   at::Tensor patch_weight_;
-  std::vector<Block*> blocks_;
+  std::vector<Layer*> blocks_;
   RmsNorm* merger_norm_;
   Linear* merger_input_;
   Linear* merger_output_;

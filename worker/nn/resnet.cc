@@ -34,9 +34,9 @@ std::array<int, 4> BlocksPerStage(int depth) {
 }  // namespace
 
 // A chain of convolutions, added to its input.
-class ResNet::Block : public Module {
+class ResNet::Residual : public Block {
  public:
-  explicit Block(const std::vector<Conv2d::Shape>& chain) {
+  explicit Residual(const std::vector<Conv2d::Shape>& chain) {
     Conv2d::Shape overall = {chain.front().inputs, chain.back().outputs};
     for (const Conv2d::Shape& shape : chain) {
       const size_t number = chain_.size() + 1;
@@ -50,9 +50,12 @@ class ResNet::Block : public Module {
   }
 
   at::Tensor Forward(const at::Tensor& x) const {
-    at::Tensor y = chain_[0].Forward(x);
-    for (size_t i = 1; i < chain_.size(); ++i) y = chain_[i].Forward(y.relu_());
-    return y.add_(shortcut_.conv ? shortcut_.Forward(x) : x).relu_();
+    return Run({x}, [this](const Tensors& inputs) {
+      const at::Tensor& in = inputs[0];
+      at::Tensor y = chain_[0].Forward(in);
+      for (size_t i = 1; i < chain_.size(); ++i) y = chain_[i].Forward(y.relu_());
+      return Tensors{y.add_(shortcut_.conv ? shortcut_.Forward(in) : in).relu_()};
+    })[0];
   }
 
  private:
@@ -93,19 +96,22 @@ ResNet::ResNet(int depth, int64_t width, bool dilate_last_stage)
                  {width, 4 * width}};
       }
       blocks_.push_back(
-          Add<Block>(absl::StrCat("layer", stage + 1, ".", block), chain));
+          Add<Residual>(absl::StrCat("layer", stage + 1, ".", block), chain));
       channels_ = chain.back().outputs;
     }
   }
 }
 
-at::Tensor ResNet::Forward(const at::Tensor& images) const {
-  // The maximum and ReLU commute, and after pooling there is a quarter to do.
-  at::Tensor x = at::max_pool2d(stem_norm_->Forward(stem_->Forward(images)),
-                                /*kernel_size=*/3, /*stride=*/2, /*padding=*/1)
-                     .relu();
-  for (const Block* block : blocks_) x = block->Forward(x);
-  return x;
+Tensors ResNet::Forward(Tensors images) const {
+  for (at::Tensor& x : images) {
+    // The maximum and ReLU commute, and pooling leaves a quarter to do.
+    x = at::max_pool2d(stem_norm_->Forward(stem_->Forward(x)),
+                       /*kernel_size=*/3, /*stride=*/2, /*padding=*/1).relu();
+  }
+  for (const Residual* block : blocks_) {
+    for (at::Tensor& x : images) x = block->Forward(x);
+  }
+  return images;
 }
 
 }  // namespace vla::nn

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "worker/nn/block.h"
 #include "worker/nn/layers.h"
 
 namespace vla::nn {
@@ -16,16 +17,16 @@ class ResNet : public Module {
   // place of its stride. `width` is that of the first stage, 64 in torchvision.
   ResNet(int depth, int64_t width, bool dilate_last_stage);
 
-  // [n, 3, h, w] to [n, channels(), h / 32, w / 32].
-  at::Tensor Forward(const at::Tensor& images) const;
+  // Each from [n, 3, h, w] to [n, channels(), h / 32, w / 32].
+  Tensors Forward(Tensors images) const;
   int64_t channels() const { return channels_; }
 
  private:
-  class Block;
+  class Residual;
 
   Conv2d* stem_;
   FrozenBatchNorm2d* stem_norm_;
-  std::vector<Block*> blocks_;
+  std::vector<Residual*> blocks_;
   int64_t channels_;
 };
 

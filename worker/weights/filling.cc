@@ -30,7 +30,7 @@ absl::Status Filling::Apply(const nn::Module& model, uint64_t seed,
   for (const nn::Weight& weight : model.Weights()) {
     const std::vector<Fill> fills = VisibleFills(weight);
     if (fills.empty() || weight.tensor.sizes() != fills[0].stored.shape())
-      nn::Initialize(weight, seed);
+      weight.tensor.detach().copy_(nn::InitialValues(weight, seed));
     for (const auto& [stored, source] : fills) {
       at::Tensor corner = weight.tensor.detach();
       for (int64_t dim = 0; dim < corner.dim(); ++dim)

@@ -60,6 +60,15 @@ absl::StatusOr<StoredTensor> StoredTensor::Create(Layout layout,
   return StoredTensor(std::move(layout), std::move(storage));
 }
 
+StoredTensor StoredTensor::Holding(const at::Tensor& tensor) {
+  const at::Tensor plain = tensor.detach().cpu().contiguous();
+  return {{plain.scalar_type(), plain.sizes().vec(), plain.strides().vec()},
+          [plain](int64_t offset, std::span<char> out) {
+            std::ranges::copy(BytesOf(plain).subspan(offset, out.size()), out.begin());
+            return absl::OkStatus();
+          }};
+}
+
 int64_t StoredTensor::numel() const { return c10::multiply_integers(shape()); }
 
 int64_t StoredTensor::Extent() const {

@@ -32,6 +32,9 @@ class StoredTensor {
   static absl::StatusOr<StoredTensor> Create(Layout layout, Storage storage,
                                              int64_t bytes);
 
+  // Of a tensor that is in memory after all.
+  static StoredTensor Holding(const at::Tensor& tensor);
+
   at::ScalarType type() const { return layout_.type; }
   const std::vector<int64_t>& shape() const { return layout_.shape; }
   int64_t numel() const;
@@ -44,6 +47,9 @@ class StoredTensor {
   // `target` has the stored shape, and any type, device and strides. It passes
   // through memory in pieces of a few MB.
   absl::Status ReadInto(const at::Tensor& target) const;
+  // The elements from `first` on, in row-major order, into a contiguous `target`
+  // of any shape.
+  absl::Status ReadRangeInto(int64_t first, const at::Tensor& target) const;
 
  private:
   StoredTensor(Layout layout, Storage storage);

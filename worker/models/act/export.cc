@@ -60,14 +60,13 @@ constexpr auto kRobotAxes = std::to_array<RobotAxis>(
 
 // The elements that a robot lacks are zero, so leaving them out changes
 // nothing.
-TensorMap WeightsFor(const v1::DatasetProfile& robot, const Model& model) {
-  TensorMap weights = model.Tensors();
-  for (const auto& [name, feature, axis] : kRobotAxes) {
-    if (!weights.contains(name)) continue;
-    weights[name] = weights[name].detach().index_select(
-        axis, SlotsOf(FindFeature(robot, feature)->vector()));
+absl::StatusOr<at::Tensor> ReadFor(const v1::DatasetProfile& robot, const std::string& name, const StoredTensor& stored) {
+  VLA_ASSIGN_OR_RETURN(at::Tensor tensor, stored.Read());
+  for (const auto& [own, feature, axis] : kRobotAxes) {
+    if (name == own)
+      return tensor.index_select(axis, SlotsOf(FindFeature(robot, feature)->vector()));
   }
-  return weights;
+  return tensor;
 }
 
 // The profile of a model that was made for `robot` alone.
@@ -94,22 +93,21 @@ absl::StatusOr<v1::DataProfile> ProfileFor(v1::DatasetProfile robot,
   return data;
 }
 
-// Copies each tensor into the corner of its namesake, whose other elements
-// become zero. Channels of zeros add nothing, so the function stays the same.
-void CopyPadded(const TensorMap& narrow, const Model& wide) {
-  for (const auto& [name, target] : wide.Tensors()) {
-    const at::Tensor& tensor = narrow.at(name);
-    at::Tensor corner = target.detach().zero_();
-    for (int64_t dim = 0; dim < tensor.dim(); ++dim)
-      corner = corner.narrow(dim, 0, tensor.size(dim));
-    corner.copy_(tensor.detach());
-  }
+// Zeros, with the tensor in their corner. Channels of zeros add nothing, so the
+// function stays the same.
+at::Tensor Widen(const at::Tensor& tensor, at::IntArrayRef shape) {
+  at::Tensor wide = at::zeros(shape, tensor.options());
+  at::Tensor corner = wide;
+  for (int64_t dim = 0; dim < tensor.dim(); ++dim)
+    corner = corner.narrow(dim, 0, tensor.size(dim));
+  corner.copy_(tensor);
+  return wide;
 }
 
 }  // namespace
 
 absl::StatusOr<std::vector<std::string>> Export(v1::Manifest& manifest,
-                                                const Model& model,
+                                                StoredTensors& weights,
                                                 const fs::path& folder) {
   VLA_ASSIGN_OR_RETURN(const int chosen, ChooseRobot(manifest.data(), ""));
   const v1::DatasetProfile robot = manifest.data().datasets(chosen);
@@ -119,11 +117,15 @@ absl::StatusOr<std::vector<std::string>> Export(v1::Manifest& manifest,
       *manifest.mutable_job()->mutable_model()->mutable_act();
   settings.clear_backbone_width();
   settings.clear_pretrained_backbone_weights();
-  const Policy exported(settings, data);
-  CopyPadded(WeightsFor(robot, model), exported);
+  for (const auto& [name, exported] : Policy(settings, data).Tensors()) {
+    StoredTensor& stored = weights.at(name);
+    const bool has_axis = std::ranges::count(kRobotAxes, name, &RobotAxis::tensor) > 0;
+    if (!has_axis && exported.sizes() == stored.shape()) continue;
+    VLA_ASSIGN_OR_RETURN(const at::Tensor own, ReadFor(robot, name, stored));
+    stored = StoredTensor::Holding(Widen(own, exported.sizes()));
+  }
   VLA_ASSIGN_OR_RETURN(std::vector<std::string> warnings,
-                       WriteLeRobotFolder(manifest, LeRobotConfig(settings),
-                                          exported.Tensors(), folder));
+                       WriteLeRobotFolder(manifest, LeRobotConfig(settings), folder));
   if (std::ranges::none_of(data.features(), &v1::Feature::has_camera) &&
       !FindFeature(data, kEnvironmentState)) {
     warnings.push_back(

@@ -8,10 +8,10 @@
 
 namespace vla::act {
 
-// Family::Export(): LeRobot's ACT for one robot, which acts as `model` does for
+// Family::Export(): LeRobot's ACT for one robot, which acts as the model does for
 // that robot.
 absl::StatusOr<std::vector<std::string>> Export(v1::Manifest& manifest,
-                                                const Model& model,
+                                                StoredTensors& weights,
                                                 const fs::path& folder);
 
 }  // namespace vla::act

@@ -74,9 +74,9 @@ class Act final : public Family {
   }
 
   absl::StatusOr<std::vector<std::string>> Export(
-      v1::Manifest& manifest, const Model& model, const Assets& /*assets*/,
+      v1::Manifest& manifest, StoredTensors& weights, const Assets& /*assets*/,
       const fs::path& folder) const override {
-    return act::Export(manifest, model, folder);
+    return act::Export(manifest, weights, folder);
   }
 };
 

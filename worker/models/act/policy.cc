@@ -28,6 +28,7 @@ Policy::Policy(const v1::ActSettings& settings, const v1::DataProfile& data)
     for (const v1::DatasetProfile& dataset : data.datasets())
       lacks_cameras_ |= FindFeature(dataset, feature.name()) == nullptr;
   }
+  if (settings.use_vae()) AddStyleEncoder(data);
   if (!cameras_.empty()) {
     backbone_ =
         Add<nn::ResNet>("model.backbone", Depth(settings.vision_backbone()),
@@ -37,7 +38,6 @@ Policy::Policy(const v1::ActSettings& settings, const v1::DataProfile& data)
         Add<nn::Conv2d>("model.encoder_img_feat_input_proj",
                         nn::Conv2d::Shape{backbone_->channels(), width});
   }
-  if (settings.use_vae()) AddStyleEncoder(data);
 
   style_projection_ = Add<nn::Linear>("model.encoder_latent_input_proj",
                                       settings.latent_dim(), width);
@@ -169,13 +169,16 @@ Sequence Policy::Observe(const Batch& batch, const at::Tensor& style) const {
   }
   std::vector<at::Tensor> absent = {at::zeros(
       {style.size(0), std::ssize(tokens)}, style.options().dtype(at::kBool))};
-  for (const std::string& camera : cameras_) {
-    const at::Tensor map = image_projection_->Forward(
-        backbone_->Forward(NormalizeImages(batch.at(camera))));
+  nn::Tensors maps;
+  for (const std::string& camera : cameras_)
+    maps.push_back(NormalizeImages(batch.at(camera)));
+  if (!maps.empty()) maps = backbone_->Forward(std::move(maps));
+  for (size_t i = 0; i < cameras_.size(); ++i) {
+    const at::Tensor map = image_projection_->Forward(maps[i]);
     tokens.push_back(map.permute({0, 2, 3, 1}).flatten(1, 2));
     positions.push_back(
         nn::GridCodes(map.size(2), map.size(3), map.size(1), map.device()));
-    absent.push_back(batch.at(AbsentKey(camera))
+    absent.push_back(batch.at(AbsentKey(cameras_[i]))
                          .unsqueeze(1)
                          .expand({-1, tokens.back().size(1)}));
   }
@@ -191,7 +194,7 @@ at::Tensor Policy::Decode(const Batch& batch, const at::Tensor& style) const {
   const at::Tensor& queries = queries_->table();
   const at::Tensor blank = at::zeros(
       {style.size(0), queries.size(0), queries.size(1)}, queries.options());
-  return action_head_->Forward(decoder_->Forward({blank, queries}, &memory));
+  return action_head_->Forward(decoder_->Forward({blank, queries}, memory));
 }
 
 }  // namespace vla::act

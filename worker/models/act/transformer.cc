@@ -4,10 +4,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "worker/nn/attention.h"
+#include "worker/nn/block.h"
 
 namespace vla::act {
 
-class Transformer::Layer : public nn::Module {
+class Transformer::Layer : public nn::Block {
  public:
   Layer(const v1::ActSettings& settings, Role role)
       : pre_norm_(settings.pre_norm()),
@@ -37,16 +38,24 @@ class Transformer::Layer : public nn::Module {
     }
   }
 
-  at::Tensor Forward(const Sequence& own, const Sequence* memory) const {
+  at::Tensor Forward(const Sequence& own, const Sequence& memory) const {
+    return Run({own.tokens, own.positions, own.visible, memory.tokens, memory.positions, memory.visible},
+               [this](const nn::Tensors& in) {
+                 return nn::Tensors{Compute({in[0], in[1], in[2]}, {in[3], in[4], in[5]})};
+               })[0];
+  }
+
+ private:
+  at::Tensor Compute(const Sequence& own, const Sequence& memory) const {
     at::Tensor x = Residual(own.tokens, *norms_[0], [&](const at::Tensor& in) {
       const at::Tensor placed = in + own.positions;
       return self_attention_->Forward(placed, placed, in, own.visible);
     });
-    if (memory != nullptr) {
+    if (cross_attention_ != nullptr) {
       x = Residual(x, *norms_[1], [&](const at::Tensor& in) {
         return cross_attention_->Forward(in + own.positions,
-                                         memory->tokens + memory->positions,
-                                         memory->tokens, memory->visible);
+                                         memory.tokens + memory.positions,
+                                         memory.tokens, memory.visible);
       });
     }
     return Residual(x, *norms_.back(), [&](const at::Tensor& in) {
@@ -55,7 +64,6 @@ class Transformer::Layer : public nn::Module {
     });
   }
 
- private:
   at::Tensor Dropout(const at::Tensor& x) const {
     return at::dropout(x, dropout_, training());
   }
@@ -88,7 +96,7 @@ Transformer::Transformer(const v1::ActSettings& settings, Role role, int layers)
 }
 
 at::Tensor Transformer::Forward(Sequence sequence,
-                                const Sequence* memory) const {
+                                const Sequence& memory) const {
   for (const Layer* layer : layers_) {
     sequence.tokens = layer->Forward(sequence, memory);
   }

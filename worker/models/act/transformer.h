@@ -27,7 +27,7 @@ class Transformer : public nn::Module {
   Transformer(const v1::ActSettings& settings, Role role, int layers);
 
   // The decoder, and only it, attends to a `memory`.
-  at::Tensor Forward(Sequence sequence, const Sequence* memory = nullptr) const;
+  at::Tensor Forward(Sequence sequence, const Sequence& memory = {}) const;
 
  private:
   class Layer;

@@ -145,7 +145,7 @@ void ForgetPaths(v1::WallXSettings& settings) {
 }  // namespace
 
 absl::StatusOr<std::vector<std::string>> WriteUpstreamFolder(
-    v1::Manifest& manifest, const Model& model, const Assets& assets,
+    v1::Manifest& manifest, const Assets& assets,
     const fs::path& folder) {
   const v1::DataProfile& data = manifest.data();
   VLA_ASSIGN_OR_RETURN(const Config config,
@@ -164,8 +164,6 @@ absl::StatusOr<std::vector<std::string>> WriteUpstreamFolder(
     VLA_RETURN_IF_ERROR(MakeFolders((folder / name).parent_path()));
     VLA_RETURN_IF_ERROR(WriteFileAtomically(folder / name, content));
   }
-  VLA_RETURN_IF_ERROR(
-      WriteSafetensors(model.Tensors(), folder / "model.safetensors"));
   ForgetPaths(*manifest.mutable_job()->mutable_model()->mutable_wall_x());
   return Warnings(manifest, config);
 }

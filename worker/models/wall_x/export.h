@@ -11,7 +11,7 @@ namespace vla::wall_x {
 
 // As Family::Export().
 absl::StatusOr<std::vector<std::string>> WriteUpstreamFolder(
-    v1::Manifest& manifest, const Model& model, const Assets& assets,
+    v1::Manifest& manifest, const Assets& assets,
     const fs::path& folder);
 
 }  // namespace vla::wall_x

@@ -84,9 +84,9 @@ class WallX final : public Family {
   }
 
   absl::StatusOr<std::vector<std::string>> Export(
-      v1::Manifest& manifest, const Model& model, const Assets& assets,
+      v1::Manifest& manifest, StoredTensors& /*weights*/, const Assets& assets,
       const fs::path& folder) const override {
-    return wall_x::WriteUpstreamFolder(manifest, model, assets, folder);
+    return wall_x::WriteUpstreamFolder(manifest, assets, folder);
   }
 };
 

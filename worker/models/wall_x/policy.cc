@@ -112,7 +112,7 @@ at::Tensor Policy::IsFastToken(const at::Tensor& ids) const {
          (ids < vocabulary_.first_fast_id + vocabulary_.fast->vocab_size());
 }
 
-at::Tensor Policy::ReadPrompts(const Batch& batch, const at::Tensor& wanted,
+nn::DecoderPass Policy::PromptPass(const Batch& batch, const at::Tensor& wanted,
                                Context& context) const {
   const at::Tensor& robots = batch.at(kRobots);
   at::Tensor tokens =
@@ -123,27 +123,28 @@ at::Tensor Policy::ReadPrompts(const Batch& batch, const at::Tensor& wanted,
                              head_->EmbedStates(batch.at(kMaskedState)))
                  .view_as(tokens);
   }
-  at::Tensor outputs =
-      decoder_->Forward({.inputs = tokens,
-                         .positions = batch.at(qwen::kPositions),
-                         .wanted = wanted},
-                        context.cache);
-  if (robots.size(0) < tokens.size(0)) {
-    for (nn::KeyValues& memory : context.cache) {
-      memory = {memory.keys.index_select(0, robots),
-                memory.values.index_select(0, robots)};
-    }
-  }
   const auto of_robots = [&](const char* key) {
     return batch.at(key).index_select(0, robots).unsqueeze(1).unsqueeze(2);
   };
   context.visible =
       at::arange(tokens.size(1), robots.options()) < of_robots(qwen::kLengths);
   context.next_positions = of_robots(qwen::kNextPositions);
+  return {.inputs = tokens, .positions = batch.at(qwen::kPositions), .wanted = wanted};
+}
+
+at::Tensor Policy::ReadPrompts(const Batch& batch, const at::Tensor& wanted,
+                               Context& context) const {
+  at::Tensor outputs = decoder_->Forward(PromptPass(batch, wanted, context), context.cache);
+  if (const at::Tensor& robots = batch.at(kRobots); robots.size(0) < batch.at(qwen::kIds).size(0)) {
+    for (nn::KeyValues& memory : context.cache) {
+      memory = {memory.keys.index_select(0, robots),
+                memory.values.index_select(0, robots)};
+    }
+  }
   return outputs;
 }
 
-at::Tensor Policy::Velocities(const Batch& batch, const Context& context,
+nn::DecoderPass Policy::ActionPass(const Batch& batch, const Context& context,
                               const at::Tensor& actions,
                               const at::Tensor& times) const {
   const int64_t count = actions.size(0);
@@ -155,35 +156,44 @@ at::Tensor Policy::Velocities(const Batch& batch, const Context& context,
   const at::Tensor draws = places.div(horizon, "floor");
   at::Tensor among = draws.unsqueeze(1) == draws;
   if (config_.settings.causal_action_attention_mask()) among = among.tril();
-  nn::Decoder::Cache cache = context.cache;
-  const at::Tensor outputs = decoder_->Forward(
-      {.inputs = head_->EmbedActions(actions, batch.at(kActionMask), times)
+  return {.inputs = head_->EmbedActions(actions, batch.at(kActionMask), times)
                      .flatten(1, 2),
        .positions = (context.next_positions + (places % horizon).unsqueeze(1))
                         .expand({count, length, 3}),
        .visible = at::cat({context.visible.expand({count, length, -1}),
                            among.expand({count, length, length})},
                           2),
-       .by_expert = true},
-      cache);
-  return head_->Velocities(outputs).view_as(actions);
+       .by_expert = true};
 }
 
-at::Tensor Policy::FlowErrors(const Batch& batch,
-                              const Context& context) const {
+at::Tensor Policy::Velocities(const Batch& batch, const Context& context,
+                              const at::Tensor& actions,
+                              const at::Tensor& times) const {
+  nn::Decoder::Cache cache = context.cache;
+  return head_->Velocities(decoder_->Forward(ActionPass(batch, context, actions, times), cache)).view_as(actions);
+}
+
+std::pair<at::Tensor, at::Tensor> Policy::RunBatch(const Batch& batch) const {
+  Context context;
+  const nn::DecoderPass prompts = PromptPass(batch, batch.at(qwen::kLabelSlots), context);
   const at::Tensor& robots = batch.at(kRobots);
+  const int64_t count = prompts.inputs.size(0);
+  if (!config_.flow() || robots.numel() == 0) {
+    return {decoder_->Forward(prompts, context.cache),
+            at::zeros({count}, robots.options().dtype(at::kFloat))};
+  }
   const at::Tensor& noise = batch.at(kNoise);
-  if (robots.numel() == 0)
-    return at::zeros(batch.at(qwen::kLengths).sizes(), noise.options());
   const at::Tensor& times = batch.at(kTimes);
   const at::Tensor target = batch.at(kAction).unsqueeze(1) - noise;
-  const at::Tensor noisy = noise + times.unsqueeze(2).unsqueeze(3) * target;
-  return SumBySample(batch, robots,
-                     (Velocities(batch, context, noisy, times) - target)
+  nn::DecoderPass actions = ActionPass(batch, context, noise + times.unsqueeze(2).unsqueeze(3) * target, times);
+  if (robots.size(0) < count) actions.continued = robots;
+  const nn::Tensors outputs = decoder_->Forward({prompts, actions}, context.cache);
+  return {outputs[0], SumBySample(batch, robots,
+                     (head_->Velocities(outputs[1]).view_as(target) - target)
                          .square()
                          .masked_fill(~batch.at(kKnown).unsqueeze(1), 0)
                          .flatten(1)
-                         .sum(1));
+                         .sum(1))};
 }
 
 std::vector<LossTerm> Policy::LossTerms() const {
@@ -225,11 +235,9 @@ at::Tensor Policy::Logits(const Batch& batch) const {
 }
 
 std::vector<at::Tensor> Policy::LossSums(const Batch& batch) const {
-  Context context;
-  const at::Tensor outputs =
-      ReadPrompts(batch, batch.at(qwen::kLabelSlots), context);
+  const auto [outputs, flow_errors] = RunBatch(batch);
   std::vector<at::Tensor> sums;
-  if (config_.flow()) sums.push_back(FlowErrors(batch, context));
+  if (config_.flow()) sums.push_back(flow_errors);
   if (HasLabels()) {
     const at::Tensor& labels = batch.at(qwen::kLabels);
     const at::Tensor logits = at::linear(outputs, OutputTable()).to(at::kFloat);

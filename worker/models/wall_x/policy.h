@@ -54,15 +54,22 @@ class Policy final : public Model {
   bool IsReached(const std::string& name) const;
   const at::Tensor& OutputTable() const;
 
-  // Returns the outputs at the slots `wanted`.
+  // Its outputs are those at the slots `wanted`. Fills in all of `context` but
+  // the cache.
+  nn::DecoderPass PromptPass(const Batch& batch, const at::Tensor& wanted,
+                             Context& context) const;
+  // Runs that pass, and keeps the robots' part of the cache.
   at::Tensor ReadPrompts(const Batch& batch, const at::Tensor& wanted,
                          Context& context) const;
   // `actions` is [r, draws, horizon, width], and `times` [r, draws].
+  nn::DecoderPass ActionPass(const Batch& batch, const Context& context,
+                        const at::Tensor& actions,
+                        const at::Tensor& times) const;
   at::Tensor Velocities(const Batch& batch, const Context& context,
                         const at::Tensor& actions,
                         const at::Tensor& times) const;
-  // [n].
-  at::Tensor FlowErrors(const Batch& batch, const Context& context) const;
+  // The prompts' outputs at the labels, and the flow's errors as [n].
+  std::pair<at::Tensor, at::Tensor> RunBatch(const Batch& batch) const;
   // Each [r, horizon, width].
   at::Tensor Denoise(const Batch& batch) const;
   at::Tensor DecodeFast(const Batch& batch) const;
