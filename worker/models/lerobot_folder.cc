@@ -42,6 +42,7 @@ void AddStatistics(const v1::Feature& feature, bool for_undoing,
       for_undoing ? normalizer.spread() : normalizer.divisor();
   switch (feature.vector().normalization()) {
     case v1::Normalization::MEAN_STD:
+    case v1::Normalization::STD:
       statistics[name + ".mean"] = center;
       statistics[name + ".std"] = spread;
       break;
@@ -123,9 +124,11 @@ absl::StatusOr<std::vector<std::string>> WriteLeRobotFolder(
   for (const v1::Feature& feature : robot.features()) {
     const bool is_output = feature.name() == kAction;
     (is_output ? outputs : inputs)[feature.name()] = Declaration(feature);
+    const v1::Normalization::Mode mode = feature.vector().normalization();
     modes[TypeOf(feature)] = v1::Normalization::Mode_Name(
-        feature.has_camera() ? v1::Normalization::MEAN_STD
-                             : feature.vector().normalization());
+        feature.has_camera() || mode == v1::Normalization::STD
+            ? v1::Normalization::MEAN_STD
+            : mode);
     AddStatistics(feature, /*for_undoing=*/false, applying);
     if (is_output) AddStatistics(feature, /*for_undoing=*/true, undoing);
     if (!feature.has_camera()) continue;

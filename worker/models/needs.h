@@ -28,6 +28,8 @@ struct Window {
   v1::Normalization::Mode normalization = v1::Normalization::IDENTITY;
   // Holds normalised values within [-1, 1].
   bool clip = false;
+  // Makes the vector a v1::Feature::Target.
+  bool target = false;
 };
 
 struct DataNeeds {

@@ -19,6 +19,8 @@ std::pair<double, double> Scaling(const v1::Feature::Vector& feature, int i) {
   if (feature.normalization() == v1::Normalization::MEAN_STD) {
     return {statistics.mean(i), statistics.std(i)};
   }
+  if (feature.normalization() == v1::Normalization::STD)
+    return {0, statistics.std(i)};
   // A gripper that closes in under 1% of the rows has equal quantiles.
   if (feature.normalization() == v1::Normalization::QUANTILES &&
       statistics.q99(i) - statistics.q01(i) > noise) {

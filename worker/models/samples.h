@@ -26,6 +26,7 @@ struct Samples {
   // With T the length of a feature's window:
   //   a vector     [n, T, width], float, in its robot's units and the model's
   //                layout
+  //   a target     [n, T, width], float; not among a robot's observations
   //   a camera     [n, T, height, width, 3], uint8, RGB, at `data.image_size`
   //   PaddingKey() [n, T], bool
   // What a sample's data set lacks is zero.

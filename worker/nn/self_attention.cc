@@ -48,19 +48,20 @@ SelfAttention::SelfAttention(const Shape& shape, const Init& weights,
                         shape.width, weights, kNoBias);
 }
 
-at::Tensor SelfAttention::Heads(const Linear& projection,
-                                const at::Tensor& x) const {
-  return projection.Forward(x).unflatten(2, {-1, head_size_});
+at::Tensor SelfAttention::Heads(const Linear& projection, const at::Tensor& x,
+                                const RmsNorm* norm) const {
+  const at::Tensor heads = projection.Forward(x).unflatten(2, {-1, head_size_});
+  return norm ? norm->Forward(heads).to(heads.scalar_type()) : heads;
 }
 
-at::Tensor SelfAttention::Queries(const at::Tensor& x,
-                                  const Rotation& rotation) const {
-  return rotation.Apply(Heads(*queries_, x)).transpose(1, 2);
+at::Tensor SelfAttention::Queries(const at::Tensor& x, const Rotation& rotation,
+                                  const RmsNorm* norm) const {
+  return rotation.Apply(Heads(*queries_, x, norm)).transpose(1, 2);
 }
 
-KeyValues SelfAttention::Memory(const at::Tensor& x,
-                                const Rotation& rotation) const {
-  return {rotation.Apply(Heads(*keys_, x)).transpose(1, 2),
+KeyValues SelfAttention::Memory(const at::Tensor& x, const Rotation& rotation,
+                                const RmsNorm* norm) const {
+  return {rotation.Apply(Heads(*keys_, x, norm)).transpose(1, 2),
           Heads(*values_, x).transpose(1, 2)};
 }
 

@@ -42,13 +42,17 @@ class SelfAttention : public Module {
   SelfAttention(const Shape& shape, const Init& weights,
                 const std::string& suffix = "");
 
-  // `x` is [n, tokens, width].
-  at::Tensor Queries(const at::Tensor& x, const Rotation& rotation) const;
-  KeyValues Memory(const at::Tensor& x, const Rotation& rotation) const;
+  // `x` is [n, tokens, width]. A `norm` applies to each head's queries or keys,
+  // before they are turned.
+  at::Tensor Queries(const at::Tensor& x, const Rotation& rotation,
+                     const RmsNorm* norm = nullptr) const;
+  KeyValues Memory(const at::Tensor& x, const Rotation& rotation,
+                   const RmsNorm* norm = nullptr) const;
   at::Tensor Output(const at::Tensor& attended) const;
 
  private:
-  at::Tensor Heads(const Linear& projection, const at::Tensor& x) const;
+  at::Tensor Heads(const Linear& projection, const at::Tensor& x,
+                   const RmsNorm* norm = nullptr) const;
 
   int64_t head_size_;
   Linear* queries_;
