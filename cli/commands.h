@@ -50,6 +50,11 @@ struct Options {
   std::string checkpoint;
   // export and serve
   std::string dataset;
+  std::string weights;
+  // export
+  std::string type;
+  std::optional<int64_t> max_shard_bytes;
+  std::string format;
   // export, simulate and demo
   std::string to;
   // eval
@@ -74,6 +79,8 @@ struct Options {
   int64_t step = 1;
   // init
   std::string model;
+  // plan
+  int host_ranks = 0;
 };
 
 // cluster.cc
@@ -123,6 +130,7 @@ absl::Status ExportCommand(Client& client, const Options& options);
 
 // preflight.cc
 absl::Status InitCommand(Client& client, const Options& options);
+absl::Status PlanCommand(Client& client, const Options& options);
 absl::Status PreviewCommand(Client& client, const Options& options);
 
 // evaluate.cc

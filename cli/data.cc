@@ -10,20 +10,18 @@
 #include "cli/json.h"
 #include "cli/rank_program.h"
 #include "cli/table.h"
-#include "common/base/json.h"
 #include "common/base/text.h"
 #include "common/job/hub_path.h"
 
 namespace vla {
 namespace {
 
-// `vla-rank COMMAND DIR ARGUMENT...` answers with a line of JSON.
+// Runs `vla-rank COMMAND DIR ARGUMENT...`.
 absl::StatusOr<Json> Inspect(const std::string& command, const Options& options,
                              std::vector<std::string> arguments = {}) {
   VLA_ASSIGN_OR_RETURN(const fs::path root, ResolveDataset(options.data_dir));
   arguments.insert(arguments.begin(), {command, root});
-  VLA_ASSIGN_OR_RETURN(const auto lines, RunRankProgram(std::move(arguments)));
-  VLA_ASSIGN_OR_RETURN(Json report, ParseJsonObject(absl::StrJoin(lines, "")));
+  VLA_ASSIGN_OR_RETURN(Json report, AskRankProgram(std::move(arguments)));
   if (options.json) PrintJson(report);
   return report;
 }

@@ -13,20 +13,25 @@ absl::Status ExportCommand(Client& client, const Options& options) {
   const fs::path to = AbsolutePath(options.to, fs::current_path());
   return WithCheckpoint(
       client, options, [&](const fs::path& checkpoint) -> absl::Status {
+        const auto& size = options.max_shard_bytes;
         VLA_ASSIGN_OR_RETURN(
-            const auto warnings,
-            RunRankProgram({"export", checkpoint, options.dataset, to}));
+            const Json report,
+            AskRankProgram({"export", checkpoint, to, options.dataset,
+                            options.weights, options.type,
+                            size ? absl::StrCat(*size) : "", options.format}));
         if (options.json) {
-          PrintJson({{"path", to.string()},
-                     {"checkpoint", checkpoint.string()},
-                     {"warnings", warnings}});
+          PrintJson(report);
         } else {
-          std::cout << "Exported " << Printable(checkpoint.string()) << " to "
+          std::cout << "Exported "
+                    << (report["weights"] == "ema" ? "the moving average of "
+                                                   : "")
+                    << Printable(checkpoint.string()) << " to "
                     << Printable(to.string()) << '\n'
                     << std::flush;
         }
-        for (const std::string& line : warnings)
-          std::cerr << "Warning: " << line << '\n';
+        for (const Json& line : report["warnings"])
+          std::cerr << "Warning: " << Printable(line.get<std::string>())
+                    << '\n';
         return absl::OkStatus();
       });
 }

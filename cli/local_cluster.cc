@@ -20,7 +20,7 @@
 namespace vla {
 namespace {
 
-constexpr absl::Duration kPollInterval = absl::Milliseconds(5);
+constexpr absl::Duration kStartPollInterval = absl::Milliseconds(5);
 constexpr absl::Duration kStartTimeout = absl::Seconds(60);
 // More than a worker takes to let its jobs save.
 constexpr absl::Duration kStopTimeout = absl::Seconds(40);
@@ -87,7 +87,7 @@ absl::StatusOr<pid_t> StartServer(const Home& home, const Options& options) {
 absl::StatusOr<std::optional<v1::WorkerIdentity>> AwaitWorker(
     Client& client, pid_t pid, absl::FunctionRef<bool()> has_ended) {
   for (const absl::Time deadline = absl::Now() + kStartTimeout;
-       absl::Now() < deadline; absl::SleepFor(kPollInterval)) {
+       absl::Now() < deadline; absl::SleepFor(kStartPollInterval)) {
     if (has_ended()) return std::nullopt;
     VLA_ASSIGN_OR_RETURN(
         const auto listed,
@@ -140,7 +140,7 @@ std::optional<pid_t> LiveHolder(const fs::path& lock) {
   std::optional<pid_t> pid;
   while ((pid = FileLock::Holder(lock)) && IsDying(*pid) &&
          absl::Now() < deadline) {
-    absl::SleepFor(kPollInterval);
+    absl::SleepFor(kStartPollInterval);
   }
   return pid;
 }
@@ -165,7 +165,7 @@ absl::StatusOr<bool> Stop(const fs::path& lock) {
     kill(*pid, SIGCONT);
     absl::Time speak_at = absl::Now() + absl::Seconds(2);
     for (const absl::Time deadline = absl::Now() + kStopTimeout;
-         absl::Now() < deadline; absl::SleepFor(kPollInterval)) {
+         absl::Now() < deadline; absl::SleepFor(kStartPollInterval)) {
       if (FileLock::Holder(lock) != pid && !IsDying(*pid)) return true;
       if (absl::Now() < speak_at) continue;
       speak_at = absl::InfiniteFuture();

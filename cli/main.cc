@@ -10,6 +10,7 @@
 #include "CLI/CLI.hpp"
 #include "absl/log/globals.h"
 #include "absl/log/initialize.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "cli/client.h"
 #include "cli/commands.h"
@@ -133,6 +134,20 @@ class CommandLine {
         ->type_name("NAME");
   }
 
+  static void AddChoice(CLI::App& command, const std::string& flag,
+                        std::string& value,
+                        const std::vector<std::string>& choices,
+                        const std::string& description) {
+    command.add_option(flag, value, description)
+        ->type_name(absl::StrJoin(choices, "|"))
+        ->transform(CLI::IsMember(choices, CLI::ignore_case).description(""));
+  }
+
+  void AddWeights(CLI::App& command) {
+    AddChoice(command, "--weights", options_.weights, {"ema", "trained"},
+              "Default: the moving average, if there is one");
+  }
+
   CLI::Option& AddDestination(CLI::App& command) {
     return *command.add_option("--to", options_.to, "A new or empty folder")
                 ->type_name("DIR");
@@ -218,6 +233,18 @@ class CommandLine {
 
   void AddTrainingCommands() {
     group_ = "Training";
+    CLI::App& plan = Add(
+        "plan", "Show a job's parameters, steps, memory and disk", PlanCommand);
+    AddJobFile(plan);
+    plan.add_option(
+            "--host-ranks", options_.host_ranks,
+            "The ranks on each host, for train.shard_within_host; default: all")
+        ->type_name("N")
+        ->check(CLI::Range(1, 4096).description(""));
+    plan.footer(
+        "Needs the data sets, but no cluster, no weights and no room for the "
+        "model.");
+
     CLI::App& submit =
         Add("submit", "Queue a job, and print its id", SubmitCommand);
     AddJobFile(submit);
@@ -279,6 +306,17 @@ class CommandLine {
     AddDestination(exporting).required();
     AddCheckpoint(exporting, best_or_latest);
     AddDataset(exporting);
+    AddWeights(exporting);
+    AddChoice(exporting, "--dtype", options_.type, {"fp32", "bf16", "fp16"},
+              "Default: the family's");
+    exporting
+        .add_option("--max-shard-size", options_.max_shard_bytes,
+                    "Such as 500MB; default: the family's")
+        ->type_name("SIZE")
+        ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+        ->check(CLI::Range(int64_t{1}, int64_t{1} << 50).description(""));
+    AddChoice(exporting, "--format", options_.format, {"safetensors", "bin"},
+              "Default: safetensors");
     exporting.footer(
         "JOB may also be a checkpoint's folder, which needs no cluster.");
 
@@ -287,6 +325,7 @@ class CommandLine {
                   ServeCommand);
     AddCheckpoint(serve, best_or_latest);
     AddDataset(serve);
+    AddWeights(serve);
     serve
         .add_option("--host", options_.host,
                     "Default: 127.0.0.1. Any but loopback needs a key")
@@ -303,10 +342,8 @@ class CommandLine {
                     "The client's key for a feature; may be repeated")
         ->type_name("FEATURE=KEY")
         ->allow_extra_args(false);
-    serve.add_option("--device", options_.device, "Default: auto")
-        ->type_name("auto|cpu|cuda")
-        ->transform(CLI::IsMember({"auto", "cpu", "cuda"}, CLI::ignore_case)
-                        .description(""));
+    AddChoice(serve, "--device", options_.device, {"auto", "cpu", "cuda"},
+              "Default: auto");
     serve.footer(
         "JOB may also be a checkpoint's folder or an exported one, which needs "
         "no cluster.\n\n"

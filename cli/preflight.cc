@@ -1,11 +1,13 @@
-// init and data preview.
+// init, data preview and plan.
 #include <iostream>
 #include <string>
 #include <vector>
 
+#include "absl/strings/str_format.h"
 #include "cli/commands.h"
 #include "cli/json.h"
 #include "cli/rank_program.h"
+#include "cli/table.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/job/hub_path.h"
@@ -23,6 +25,51 @@ void Report(const Options& options, const fs::path& file,
   } else {
     std::cout << "Wrote " << Printable(file.string()) << '\n' << more;
   }
+}
+
+void PrintPlan(const Json& plan) {
+  const int64_t checkpoint = plan["checkpoint_bytes"];
+  const int64_t frozen = plan["frozen_bytes"];
+  const int64_t kept = plan["kept_checkpoints"];
+  Table table;
+  table.Add(
+      {"Parameters",
+       absl::StrCat(FormatCount(plan["trainable_parameters"]), " trainable, ",
+                    FormatCount(plan["frozen_parameters"]), " frozen; ",
+                    Counted(plan["blocks"], "block"))});
+  table.Add({"Samples",
+             absl::StrCat(FormatCount(plan["training_samples"]), "; ",
+                          plan["batch_size"].get<int>(), " in a step, ",
+                          plan["micro_batch_size"].get<int>(), " in a pass")});
+  table.Add(
+      {"Steps", absl::StrFormat("%.1f in an epoch; %d in all, for %.3g epochs",
+                                plan["steps_per_epoch"].get<double>(),
+                                plan["steps"].get<int64_t>(),
+                                plan["epochs"].get<double>())});
+  table.Add(
+      {"Checkpoint", FormatBytes(checkpoint) +
+                         (frozen == 0 ? ""
+                                      : ", and once " + FormatBytes(frozen) +
+                                            " of frozen weights")});
+  table.Add(
+      {"Disk", absl::StrCat(FormatBytes((kept + 1) * checkpoint + frozen),
+                            ", with ", kept, " kept and one being written")});
+  table.Flush();
+
+  std::cout << "\nMemory of a rank, with " << Counted(plan["ranks"], "rank");
+  if (plan["shards"] != plan["ranks"])
+    std::cout << " that shard in groups of " << plan["shards"];
+  std::cout << ", before activations:\n";
+  Table memory;
+  memory.Add({"SHARDING", "STATE", "HOST COPY FOR SAVING", ""});
+  for (const std::string name : {"none", "optimizer", "full"}) {
+    const Json& own = plan["memory"][name];
+    memory.Add({name, FormatBytes(own["state_bytes"]),
+                FormatBytes(own["saving_bytes"]) +
+                    (name == "none" ? " on rank 0" : ""),
+                plan["sharding"] == name ? "(this job)" : ""});
+  }
+  memory.Flush();
 }
 
 }  // namespace
@@ -56,6 +103,20 @@ absl::Status PreviewCommand(Client& /*client*/, const Options& options) {
                    options.overrides.end());
   VLA_ASSIGN_OR_RETURN(const auto warnings, RunRankProgram(arguments));
   Report(options, to, warnings, "");
+  return absl::OkStatus();
+}
+
+absl::Status PlanCommand(Client& /*client*/, const Options& options) {
+  VLA_RETURN_IF_ERROR(
+      ReadJobFile(options.job_file, options.overrides).status());
+  std::vector<std::string> arguments = {"plan", options.job_file,
+                                        absl::StrCat(options.host_ranks)};
+  arguments.insert(arguments.end(), options.overrides.begin(),
+                   options.overrides.end());
+  VLA_ASSIGN_OR_RETURN(const Json plan, AskRankProgram(arguments));
+  for (const Json& line : plan["warnings"])
+    std::cerr << "Warning: " << Printable(line.get<std::string>()) << '\n';
+  options.json ? PrintJson(plan) : PrintPlan(plan);
   return absl::OkStatus();
 }
 

@@ -2,7 +2,9 @@
 
 #include <utility>
 
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "common/base/json.h"
 #include "common/base/process.h"
 
 namespace vla {
@@ -17,6 +19,11 @@ absl::StatusOr<std::vector<std::string>> RunRankProgram(
   if (rank.status.code() == 0) return lines;
   return absl::AbortedError(lines.empty() ? "vla-rank " + rank.status.Describe()
                                           : lines.back());
+}
+
+absl::StatusOr<Json> AskRankProgram(std::vector<std::string> arguments) {
+  VLA_ASSIGN_OR_RETURN(const auto lines, RunRankProgram(std::move(arguments)));
+  return ParseJsonObject(absl::StrJoin(lines, ""));
 }
 
 }  // namespace vla

@@ -47,6 +47,9 @@ absl::StatusOr<v1::ServeOrders> ReadOrders(const Options& options) {
   v1::ServeOrders orders;
   orders.set_host(options.host.empty() ? "127.0.0.1" : options.host);
   orders.set_dataset(options.dataset);
+  if (!options.weights.empty())
+    orders.set_weights(options.weights == "ema" ? v1::Weights::EMA
+                                                : v1::Weights::TRAINED);
   orders.set_port(options.port.value_or(8000));
   VLA_ASSIGN_OR_RETURN(*orders.mutable_api_key(), ReadKey(options.key_file));
   orders.mutable_map()->Add(options.map.begin(), options.map.end());

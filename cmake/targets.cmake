@@ -17,6 +17,11 @@ get_filename_component(VLA_ROOT ${CMAKE_CURRENT_LIST_DIR} DIRECTORY)
 function(vla_configure_target name)
   cmake_parse_arguments(ARG "TORCH" "" "SOURCES;LINKS" ${ARGN})
   target_sources(${name} PRIVATE ${ARG_SOURCES})
+  # Most of a file's time goes into its headers, so several are compiled as one.
+  # Within a target, the names in unnamed namespaces must therefore differ.
+  if(ARG_SOURCES MATCHES ";")
+    set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 10)
+  endif()
   target_include_directories(${name} PUBLIC ${VLA_ROOT})
   target_compile_options(${name} PRIVATE -Wall -Wextra $<$<BOOL:${VLA_WERROR}>:-Werror>)
   target_link_libraries(${name} PUBLIC ${ARG_LINKS})

@@ -1,14 +1,16 @@
-"""Runs clang-tidy on each source file that it has not already passed as it is.
+"""Runs clang-tidy on each batch of source files that it has not already passed as it is.
 
-A file counts as the same while its command, its content, the project's headers
-that it includes and the linter's settings are. Needs a finished build.
+The batches are the build's. One counts as the same while its command, its files, the project's
+headers that they include and the linter's settings are. Needs a finished build.
 """
 
 import argparse
 import hashlib
 import json
 import os
+import re
 import shlex
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -51,6 +53,31 @@ def clang_flags(command: str, prefix: Path) -> list[str]:
     ]
 
 
+def sources_of(entry: dict[str, str]) -> list[Path]:
+    file = Path(entry["file"])
+    if file.parent.name != "Unity":
+        return [file]
+    return [Path(name) for name in re.findall(r'#include "(.*)"', file.read_text())]
+
+
+def lint(sources: list[Path], command: list[str], build: Path) -> str:
+    """What it finds. The files are pasted together, since some checks skip included ones."""
+    joined = build / "tidy" / sources[0].relative_to(ROOT)
+    joined.parent.mkdir(parents=True, exist_ok=True)
+    lines = [
+        (f"{source}:{number}", line)
+        for source in sources
+        for number, line in enumerate(source.read_bytes().splitlines(), 1)
+    ]
+    joined.write_bytes(b"".join(line + b"\n" for _, line in lines))
+    command = [command[0], str(joined), *command[1:]]
+    result = subprocess.run(command, cwd=build, capture_output=True, text=True)
+    if result.returncode == 0:
+        return ""
+    report = result.stdout or result.stderr or f"clang-tidy failed on {joined}"
+    return re.sub(rf"{re.escape(str(joined))}:(\d+)", lambda at: lines[int(at[1]) - 1][0], report)
+
+
 def has_torch(entry: dict[str, str]) -> bool:
     return "cmake_pch" in entry["command"]
 
@@ -78,34 +105,38 @@ def main() -> int:
     options.passed.mkdir(parents=True, exist_ok=True)
     includes = included_files(build)
     settings = [ROOT / ".clang-tidy", ROOT / "tests/.clang-tidy"]
+    (build / "tidy/tests").mkdir(parents=True, exist_ok=True)
+    for file in settings:
+        shutil.copy(file, build / "tidy" / file.relative_to(ROOT))
 
     def passes(entry: dict[str, str]) -> bool:
-        command = [str(options.clang_tidy), "--quiet", entry["file"], "--"]
+        # Files of a batch include the same headers, and clang-format finds repeats within one.
+        checks = "--checks=-readability-duplicate-include"
+        command = [str(options.clang_tidy), "--quiet", checks, "--"]
         command += clang_flags(entry["command"], options.prefix)
         digest = hashlib.sha256(" ".join(command).replace(str(ROOT), "").encode())
         for file in settings + includes[build / entry["output"]]:
             if not file.is_relative_to(options.prefix) and "cmake_pch" not in file.name:
-                digest.update(file.read_bytes())
+                digest.update(file.read_bytes().replace(bytes(ROOT), b""))
         stamp = options.passed / digest.hexdigest()
         if stamp.exists():
             return True
         command += ["-include-pch", str(precompiled[has_torch(entry)])]
-        result = subprocess.run(command, cwd=build, capture_output=True, text=True)
-        if result.returncode != 0:
-            print(result.stdout or result.stderr, flush=True)
+        if findings := lint(sources_of(entry), command, build):
+            print(findings, flush=True)
             return False
         stamp.touch()
         return True
 
     entries = json.loads((build / "compile_commands.json").read_text())
-    sources = [entry for entry in entries if not Path(entry["file"]).is_relative_to(build)]
+    sources = [entry for entry in entries if not sources_of(entry)[0].is_relative_to(build)]
     with ThreadPoolExecutor(int(os.environ["CMAKE_BUILD_PARALLEL_LEVEL"])) as pool:
         kinds = [[entry for entry in sources if has_torch(entry) == kind] for kind in (False, True)]
         precompiled = list(pool.map(lambda kind: precompile(kind, options), kinds))
         if only := {file.resolve() for file in options.only}:
-            sources = [entry for entry in sources if Path(entry["file"]) in only]
+            sources = [entry for entry in sources if only.intersection(sources_of(entry))]
         failures = list(pool.map(passes, sources)).count(False)
-    print(f"clang-tidy: {failures} of {len(sources)} files have findings")
+    print(f"clang-tidy: {failures} of {len(sources)} batches have findings")
     return 1 if failures else 0
 
 

@@ -33,7 +33,8 @@ inline bool HasEnded(v1::Evaluation::State state) {
 // Follows "rank 0 on WORKER".
 inline constexpr char kOutOfMemory[] =
     "ran out of memory. Lower train.micro_batch_size, data.image_size or "
-    "data.loader_threads, or set train.precision to bf16";
+    "data.loader_threads, or set train.precision, train.sharding or "
+    "train.recompute_every; see `vlactl plan`";
 
 // The token in the state folder, and so the user who runs the cluster.
 inline constexpr char kOwner[] = "owner";

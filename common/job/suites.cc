@@ -103,6 +103,10 @@ void CheckSuites(const v1::Job& job, std::vector<Problem>& problems) {
       problems.push_back(
           {key, "needs held-out episodes; set data.validation_fraction"});
     }
+    if (suite.weights() == v1::Weights::EMA && !job.train().has_ema()) {
+      problems.push_back(
+          {key + ".weights", "needs a moving average; set train.ema.decay"});
+    }
     if (const auto& run = suite.command().run();
         !run.empty() && absl::StrContains(run[0], ' ') &&
         !run[0].starts_with('/') && !run[0].starts_with('.')) {

@@ -17,12 +17,28 @@ namespace vla {
 namespace {
 
 // By their beginnings. A new key is refused until it is listed here.
-constexpr std::array kChangeable = std::to_array<std::string_view>(
-    {"name", "max_restarts", "stall_seconds", "checkpoint.", "evaluation.",
-     "resources.", "data.allow_changes", "data.loader_threads",
-     "data.augmentation.", "train.steps", "train.epochs",
-     "train.micro_batch_size", "train.precision", "train.deterministic",
-     "train.max_skipped_updates", "train.optimizer.", "train.schedule."});
+constexpr std::array kChangeable =
+    std::to_array<std::string_view>({"name",
+                                     "max_restarts",
+                                     "stall_seconds",
+                                     "checkpoint.",
+                                     "evaluation.",
+                                     "resources.",
+                                     "data.allow_changes",
+                                     "data.loader_threads",
+                                     "data.augmentation.",
+                                     "train.steps",
+                                     "train.epochs",
+                                     "train.micro_batch_size",
+                                     "train.precision",
+                                     "train.deterministic",
+                                     "train.sharding",
+                                     "train.shard_within_host",
+                                     "train.recompute_every",
+                                     "train.ema.",
+                                     "train.max_skipped_updates",
+                                     "train.optimizer.",
+                                     "train.schedule."});
 
 // The patterns that decide which parameters have optimizer state.
 std::vector<std::pair<std::string, bool>> Freezing(const v1::Job& job) {

@@ -5,6 +5,7 @@ recovery     from a SIGKILL of rank 1 to the next finished step
 chaos        the bits after 100 random kills, and goodput with a kill a minute
 coordinator  latency and memory with 1,000 simulated workers and 10,000 jobs
 data         opening a million frames, and memory and files while training on 2,000 videos
+memory       a rank's peak under each sharding, with 150 M parameters on 4 ranks
 """
 
 import argparse
@@ -21,6 +22,7 @@ from pathlib import Path
 from typing import Any
 
 import cluster
+import memory
 import scale
 from programs import BIN, ROOT, json_lines, vlactl
 
@@ -94,7 +96,7 @@ BENCHMARKS: dict[str, tuple[Measure, Measure]] = {
 
 
 # They make their own data, and get a state folder.
-ON_THEIR_OWN = cluster.BENCHMARKS | {"data": scale.run}
+ON_THEIR_OWN = cluster.BENCHMARKS | {"data": scale.run, "memory": memory.run}
 
 
 def print_comparison(name: str, ours: list[Figures], theirs: list[Figures]) -> None:

@@ -1,4 +1,5 @@
 #include "common/job/job_file.h"
+#include "absl/strings/str_split.h"
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_replace.h"
@@ -183,8 +184,9 @@ TEST(JobDocsTest, EveryKeyIsDescribed) {
   }
   for (const std::string& key : AllKeys()) {
     // A family's page leaves out "model.FAMILY.".
-    const std::string name =
-        std::regex_replace(key, std::regex(R"(^model\.\w+\.)"), "");
+    const std::vector<std::string> parts =
+        absl::StrSplit(key, absl::MaxSplits('.', 2));
+    const std::string& name = parts[0] == "model" ? parts.back() : key;
     EXPECT_TRUE(absl::StrContains(docs, "`" + name + "`")) << key;
   }
 }

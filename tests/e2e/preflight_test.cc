@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "common/base/text.h"
 #include "proto/job.pb.h"
 #include "tests/support/cluster.h"
 #include "tests/support/recording.h"
@@ -50,6 +51,35 @@ TEST_F(PreflightTest, PreviewFollowsTheStepAndTheAugmentation) {
   EXPECT_FALSE(preview({"--set", "data.augmentation.shift=4"}) == plain);
   EXPECT_EQ(Run({"data", "preview", JobFile(), "--set", "data.size=1"}).code,
             2);
+}
+
+TEST_F(PreflightTest, PlanForetellsTheRunAndNeedsNoRoomForTheModel) {
+  const std::string frozen =
+      "train.optimizer.groups=[{match: '*.encoder.*', frozen: true}]";
+  const std::string wide = "model.act.dim_feedforward=4096";
+  const Json plan = Ask({"plan", JobFile(), "--set", frozen, "--set", wide});
+  EXPECT_FALSE(Exists(home() / "state.db"));
+  const std::string job = Train({frozen, wide});
+  EXPECT_THAT(Events(job, "training").at(0),
+              HasSubstr(absl::StrCat(
+                  FormatCount(plan["trainable_parameters"]), " parameters (",
+                  FormatCount(plan["frozen_parameters"]), " frozen)")));
+  EXPECT_DOUBLE_EQ(Status(job)["epoch"],
+                   8 / plan["steps_per_epoch"].get<double>());
+  const double bytes = Ask({"checkpoints", job}).back()["bytes"];
+  EXPECT_NEAR(plan["checkpoint_bytes"].get<double>() +
+                  plan["frozen_bytes"].get<double>(),
+              bytes, 0.02 * bytes);
+
+  const std::string sizes =
+      "model.act={dim_model: 16384, dim_feedforward: 65536, n_encoder_layers: "
+      "100}";
+  const Json huge =
+      Ask({"plan", JobFile(), "--set", "resources.ranks=64", "--set", sizes});
+  EXPECT_GT(huge["memory"]["none"]["state_bytes"], 5e12);
+  EXPECT_LT(huge["memory"]["full"]["state_bytes"], 2e11);
+  EXPECT_THAT(Run({"plan", JobFile()}).out,
+              ::testing::ContainsRegex("none .*this job"));
 }
 
 }  // namespace

@@ -39,6 +39,23 @@ class RecoveryTest : public ClusterTest {
   }
 };
 
+TEST_F(RecoveryTest, AKillInAShardedSaveKeepsTheBits) {
+  for (const std::string sharding : {"optimizer", "full"}) {
+    const Arguments settings = {
+        "train.steps=100",         "checkpoint.every_steps=10",
+        "checkpoint.keep=2",       "train.sharding=" + sharding,
+        "train.recompute_every=1", "train.ema.decay=0.9",
+        "train.batch_size=3",      "train.micro_batch_size=1"};
+    const std::string job = Submit(settings);
+    const Json ranks = AwaitStep(job, 1)["ranks"];
+    FreezeInASave(job, ranks[0]["pid"]);
+    kill(ranks[1]["pid"], SIGKILL);
+    EXPECT_EQ(Ask({"wait", job})["attempt"], 2);
+    ExpectSameRun(job, Train(settings));
+    EXPECT_EQ(NamesIn(LastCheckpoint(job).parent_path()).size(), 2);
+  }
+}
+
 TEST_F(RecoveryTest, KillingEitherRankInAStepOrASaveKeepsTheBits) {
   RecordWithCamera();
   const Arguments settings = {

@@ -137,5 +137,34 @@ TEST_F(TrainingTest, ExportsAFolderWithoutClusterOrData) {
                Contents(dir_ / "late/model.safetensors"));
 }
 
+TEST_F(TrainingTest, EvaluationAndExportChooseTheirWeights) {
+  const std::string job =
+      Train({"train.sharding=full", "train.ema.decay=0.9",
+             "data.validation_fraction=0.3",
+             "evaluation.suites=[{name: average, validation: {}}, {name: last, "
+             "validation: {}, weights: trained}]"});
+  const auto loss = [&](const std::string& suite) {
+    return Ask({"eval", job, "--suite", suite, "--wait"})["values"]["loss"]
+        .get<double>();
+  };
+  EXPECT_NE(loss("average"), loss("last"));
+  EXPECT_THAT(Run({"export", job, "--to", "average"}).out,
+              HasSubstr("the moving average"));
+  EXPECT_EQ(
+      Ask({"export", job, "--to", "last", "--weights", "Trained", "--dtype",
+           "fp16", "--max-shard-size", "10kB", "--format", "bin"})["weights"],
+      "trained");
+  EXPECT_TRUE(Exists(dir_ / "last/pytorch_model.bin.index.json"));
+  EXPECT_THAT(Run({"export", "last", "--to", "none", "--weights", "ema"}).err,
+              HasSubstr("has no moving average"));
+  EXPECT_EQ(Run({"export", job, "--to", "none", "--max-shard-size", "0"}).code,
+            2);
+  EXPECT_FALSE(Exists(dir_ / "none"));
+  // A resume may change the sharding.
+  Ask({"resume", job, "--set", "train.steps=10", "--set",
+       "train.sharding=none"});
+  EXPECT_EQ(Ask({"wait", job})["step"], 10);
+}
+
 }  // namespace
 }  // namespace vla::test

@@ -5,8 +5,8 @@ target_compile_definitions(vla_testing PRIVATE VLA_SOURCE_DIR="${VLA_ROOT}")
 vla_program(engine_tests TORCH
   SOURCES ../support/engine.cc act_reference_test.cc augmentation_test.cc
           checkpoint_test.cc collective_test.cc
-          embodiments_test.cc family_test.cc gradient_reducer_test.cc pacing_test.cc plan_test.cc
-          power_cut_test.cc safetensors_test.cc trainer_test.cc
+          embodiments_test.cc family_test.cc pacing_test.cc parameter_store_test.cc plan_test.cc
+          power_cut_test.cc safetensors_test.cc sharding_test.cc trainer_test.cc
           pretrained_test.cc weights_file_test.cc
           wall_x_files_test.cc wall_x_reference_test.cc wall_x_test.cc
   LINKS vla_testing vla_train)

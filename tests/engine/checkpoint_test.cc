@@ -122,8 +122,7 @@ TEST_F(CheckpointTest, InferenceNeedsOnlyTheFolderAndNoOptimizer) {
   fs::remove_all(dir_ / "whole");
   fs::remove(dir_ / "copy" / kOptimizerFile);
   const auto model =
-      Must(Must(Checkpoint::Open(dir_ / "copy", Checkpoint::Use::kInference))
-               .LoadModel(TestDevice()));
+      Must(Must(Checkpoint::Open(dir_ / "copy")).LoadModel(TestDevice()));
   const Batch batch =
       ToDevice(model->Prepare({{{kState, at::ones({2, 1, 3})}}, {0, 0}}, {}),
                TestDevice());

@@ -22,8 +22,7 @@ std::vector<std::string> Variants() {
 }
 
 std::unique_ptr<Model> Load(const fs::path& folder) {
-  return Must(Must(Checkpoint::Open(folder, Checkpoint::Use::kInference))
-                  .LoadModel(at::kCPU));
+  return Must(Must(Checkpoint::Open(folder)).LoadModel(at::kCPU));
 }
 
 class FamilyTest : public ::testing::TestWithParam<std::string> {
@@ -84,6 +83,45 @@ TEST_P(FamilyTest, TwoRanksAgreeWithOne) {
         {Job(), data_, ranks, recorders.at(ranks.rank()), {dir_ / "two"}}));
   });
   EXPECT_TRUE(Close(recorders[0].Losses(), alone.Losses(), 1e-4));
+}
+
+TEST_P(FamilyTest, FullShardingWithRecomputationChangesOnlyRounding) {
+  for (const auto& [precision, tolerance] :
+       {std::pair("FP32", 1e-4), std::pair("BF16", 1e-2)}) {
+    const v1::Job job =
+        Job(absl::StrCat("train { steps: 3 precision: ", precision, "}"));
+    std::array<Recorder, 2> recorders;
+    OnRanks(HasRoomFor(2) ? 2 : 1, [&, folder = dir_ / precision](
+                                       const Collective& ranks) {
+      Must(Train({Parse("train { sharding: FULL recompute_every: 1 }", job),
+                  data_,
+                  ranks,
+                  recorders.at(ranks.rank()),
+                  {folder}}));
+    });
+    const Recorder alone = TrainAlone(job, data_, dir_ / "alone" / precision);
+    EXPECT_TRUE(Close(recorders[0].Losses(), alone.Losses(), tolerance));
+    EXPECT_TRUE(Close({recorders[0].steps.at(0).grad_norm()},
+                      {alone.steps.at(0).grad_norm()}, tolerance));
+  }
+}
+
+TEST_P(FamilyTest, NothingAfterTheBlocksFeedsThem) {
+  v1::Job job = Job("train { steps: 1 sharding: FULL }");
+  const auto model = Must(NewModel(job, data_));
+  std::vector<nn::Weight> weights = model->Weights();
+  while (!weights.empty() && weights.back().block == nullptr)
+    weights.pop_back();
+  ASSERT_FALSE(weights.empty()) << "it has no blocks";
+  // No backward pass through them is planned then, and one would fail.
+  for (const nn::Weight& weight : weights) {
+    if (!weight.is_parameter) continue;
+    auto& group = *job.mutable_train()->mutable_optimizer()->add_groups();
+    group.set_match(weight.name);
+    group.set_frozen(true);
+  }
+  EXPECT_THAT(ErrorOf(TrainAlone(job, data_, dir_.path()).status),
+              ::testing::AnyOf("ok", HasSubstr("freezes every parameter")));
 }
 
 TEST_P(FamilyTest, ResumesWithTheSameBits) {
@@ -152,7 +190,7 @@ TEST_P(FamilyTest, ExportsAndImportsTheSameWeights) {
   const fs::path checkpoint =
       TrainAlone(Job("train { steps: 1 }"), data_, dir_ / "first")
           .checkpoints.at(0);
-  Must(Export(checkpoint, "", dir_ / "export"));
+  Must(Export(checkpoint, {.type = at::kFloat}, dir_ / "export"));
   v1::Job job = Job("train { steps: 1 seed: 7 optimizer { lr: 0 } }");
   job.add_pretrained()->set_path(dir_ / "export");
   const Recorder second = TrainAlone(job, data_, dir_ / "second");

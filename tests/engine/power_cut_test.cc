@@ -123,8 +123,8 @@ TEST(PowerCutTest, ACheckpointIsWholeOnceReportedAndNeverHalfThere) {
                         std::inserter(names, names.end()));
     for (const std::string& name : names) {
       if (name.ends_with(".partial")) continue;
-      EXPECT_EQ(ErrorOf(Checkpoint::Open(folder / "out/job" / name,
-                                         Checkpoint::Use::kResume)),
+      EXPECT_EQ(ErrorOf(Checkpoint::OpenToResume(folder / "out/job" / name,
+                                                 Collective(at::kCPU))),
                 "ok");
     }
   }

@@ -17,6 +17,7 @@ class Bag final : public nn::Module {
   explicit Bag(const Shapes& shapes) {
     for (const auto& [name, shape] : shapes)
       tensors[name] = AddParameter(name, shape, nn::Normal(1));
+    Allocate(at::kCPU);
   }
   TensorMap tensors;
 };
@@ -182,8 +183,7 @@ class PretrainedTest : public ::testing::Test {
     return absl::StrCat("pretrained { path: '", path.string(), "' ", more, "}");
   }
   static TensorMap WeightsOf(const fs::path& checkpoint) {
-    return Must(Must(Checkpoint::Open(checkpoint, Checkpoint::Use::kInference))
-                    .LoadModel(at::kCPU))
+    return Must(Must(Checkpoint::Open(checkpoint)).LoadModel(at::kCPU))
         ->Tensors();
   }
   Recorder Run(const std::string& changes) {
@@ -214,7 +214,7 @@ TEST_F(PretrainedTest, StartsFromACheckpointAndFromItsExport) {
   EXPECT_THAT(run.start.weights(),
               ElementsAre(HasSubstr("tensors from " + source_.string()),
                           HasSubstr("loaded all")));
-  Must(Export(source_, "", dir_ / "export"));
+  Must(Export(source_, {}, dir_ / "export"));
   ExpectLoaded(Run(From(dir_ / "export")));
   FlipByte(source_ / kTrainedFile, 100'000);
   EXPECT_THAT(ErrorOf(Run(From(source_)).status), HasSubstr("is damaged"));
@@ -267,8 +267,7 @@ TEST_F(PretrainedTest, KeepsTheSourcesStatisticsOnlyOnRequest) {
                                     ->mutable_vector();
   state.mutable_statistics()->set_mean(0, 5);
   const auto mean = [&](const std::string& more) {
-    return Must(Checkpoint::Open(Run(From(source_, more)).checkpoints.at(0),
-                                 Checkpoint::Use::kInference))
+    return Must(Checkpoint::Open(Run(From(source_, more)).checkpoints.at(0)))
         .manifest()
         .data()
         .datasets(0)

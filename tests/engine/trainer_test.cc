@@ -20,8 +20,7 @@ class TrainerTest : public ::testing::Test {
   fs::path NewFolder() { return dir_ / absl::StrCat(++folders_); }
 
   static TensorMap Weights(const fs::path& checkpoint) {
-    return Must(Must(Checkpoint::Open(checkpoint, Checkpoint::Use::kInference))
-                    .LoadModel(at::kCPU))
+    return Must(Must(Checkpoint::Open(checkpoint)).LoadModel(at::kCPU))
         ->Tensors();
   }
 
@@ -152,9 +151,17 @@ TEST_F(TrainerTest, RefusesGroupsThatDoNothingOrFreezeAll) {
       HasSubstr("freezes every parameter"));
 }
 
-TEST_F(TrainerTest, AllRanksSkipAnUpdateThatIsNotFinite) {
-  const v1::Job job =
-      TinyJob("train { steps: 3 } checkpoint { every_steps: 1 }");
+class SkippingTest : public TrainerTest,
+                     public ::testing::WithParamInterface<std::string> {};
+
+INSTANTIATE_TEST_SUITE_P(Shardings, SkippingTest,
+                         ::testing::Values("NONE", "FULL"));
+
+TEST_P(SkippingTest, AllRanksSkipAnUpdateThatIsNotFinite) {
+  const v1::Job job = TinyJob(
+      "checkpoint { every_steps: 1 } train { steps: 3 ema { decay: 0.5 } "
+      "sharding: " +
+      GetParam() + "}");
   // With two ranks, only the second sees it.
   data_.poisoned = {Plan(job, data_.profile()).MicroBatch(2, 1).samples[0]};
   std::array<Recorder, 2> recorders;

@@ -211,7 +211,7 @@ TEST_F(WallXFilesTest, AnExportImportsAgainWithoutItsManifest) {
         "use_state_string_representation: true state_bins: 9 mode: " +
         mode));
     const fs::path folder = dir_ / mode;
-    Must(Export(trained.checkpoints.at(0), "", folder));
+    Must(Export(trained.checkpoints.at(0), {}, folder));
     const Recorder from_checkpoint =
         Start(JobFrom(trained.checkpoints.at(0), "mode: " + mode));
     fs::remove(folder / kManifestFile);

@@ -5,7 +5,6 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "common/base/random.h"
 #include "tests/support/engine.h"
 #include "worker/models/wall_x/policy.h"
 #include "worker/train/pretrained.h"
@@ -28,14 +27,6 @@ const at::Tensor& Expected(const std::string& key) {
   static const auto* const tensors = new TensorMap(
       Must(ReadSafetensors(References() / "expected.safetensors")));
   return tensors->at(key);
-}
-
-at::Tensor Uniform(uint64_t seed, at::IntArrayRef shape) {
-  at::Tensor values = at::empty(shape, at::kDouble);
-  RandomStream random(seed);
-  std::generate_n(values.data_ptr<double>(), values.numel(),
-                  [&] { return random.Uniform(); });
-  return values;
 }
 
 at::Tensor Pixels(uint64_t seed, int64_t height, int64_t width) {

@@ -48,6 +48,7 @@ include(../../cmake/torch.cmake)
 
 file(GLOB_RECURSE generated ${deps}/generated/*.cc)
 vla_library(vla_schema SOURCES ${generated} LINKS vla_foundation)
+set_target_properties(vla_schema PROPERTIES UNITY_BUILD OFF)
 add_subdirectory(${VLA_ROOT}/common/base base)
 include(${VLA_ROOT}/worker/engine.cmake)
 add_subdirectory(${VLA_ROOT}/tests/engine engine)

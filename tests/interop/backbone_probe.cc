@@ -12,14 +12,15 @@ namespace vla {
 namespace {
 
 absl::Status Probe(const std::vector<std::string>& arguments) {
-  const nn::ResNet resnet(18, 64, /*dilate_last_stage=*/false);
+  nn::ResNet resnet(18, 64, /*dilate_last_stage=*/false);
+  resnet.Allocate(at::kCPU);
   VLA_ASSIGN_OR_RETURN(const StoredTensors stored,
                        OpenWeights(arguments.at(0)));
   Filling filling;
   filling.Add(stored, arguments.at(0));
   VLA_RETURN_IF_ERROR(filling.Apply(resnet, 0, [] {}));
   VLA_ASSIGN_OR_RETURN(const TensorMap in, ReadSafetensors(arguments.at(1)));
-  return WriteSafetensors({{"features", resnet.Forward(in.at("images"))}},
+  return WriteSafetensors({{"features", resnet.Forward({in.at("images")})[0]}},
                           arguments.at(2));
 }
 

@@ -13,9 +13,8 @@ absl::Status Probe(const std::vector<std::string>& arguments) {
   std::vector<int64_t> samples;
   for (size_t i = 2; i < arguments.size(); ++i)
     samples.push_back(std::stoll(arguments[i]));
-  VLA_ASSIGN_OR_RETURN(
-      const auto checkpoint,
-      Checkpoint::Open(arguments.at(0), Checkpoint::Use::kInference));
+  VLA_ASSIGN_OR_RETURN(const auto checkpoint,
+                       Checkpoint::Open(arguments.at(0)));
   VLA_ASSIGN_OR_RETURN(const auto model, checkpoint.LoadModel(at::kCPU));
   VLA_ASSIGN_OR_RETURN(const auto data,
                        JobData::Open(checkpoint.manifest().job()));

@@ -10,16 +10,21 @@ from conftest import ROOT, real_data, run_example, submit_example, wait_until
 EXAMPLES = ["act-small.yaml", *(path.name for path in (ROOT / "examples").glob("*-tiny.yaml"))]
 
 
+@pytest.mark.parametrize(("sharding", "recompute"), [("none", 0), ("optimizer", 2), ("full", 1)])
 @pytest.mark.parametrize("example", EXAMPLES)
-def test_a_kill_leaves_the_bits_unchanged(vlactl, tiny_data, example):
-    settings = ["train.steps=40", "checkpoint.every_steps=4", "resources.ranks=2"]
+def test_a_kill_leaves_the_bits_unchanged(vlactl, tiny_data, example, sharding, recompute):
+    settings = ["train.steps=24", "checkpoint.every_steps=4", "resources.ranks=2"]
+    settings += [f"train.sharding={sharding}", f"train.recompute_every={recompute}"]
+    settings += ["train.batch_size=3", "train.micro_batch_size=1", "evaluation.at_end=false"]
     job = submit_example(vlactl, example, tiny_data, *settings)
     status = wait_until(lambda: (now := vlactl("status", job))["checkpoint_step"] and now)
     os.kill(status["ranks"][1]["pid"], signal.SIGKILL)
     assert vlactl("wait", job)["attempt"] == 2
     unbroken = run_example(vlactl, example, tiny_data, *settings)
     ends = [Path(vlactl("checkpoints", each)[-1]["path"]) for each in (job, unbroken)]
-    for name in ("model.safetensors", "optimizer.safetensors"):
+    names = [path.name for path in ends[1].glob("*.safetensors")]
+    assert len(names) >= 2
+    for name in names:
         assert (ends[0] / name).read_bytes() == (ends[1] / name).read_bytes()
 
 

@@ -96,6 +96,15 @@ def test_a_gang_across_hosts_has_the_bits_of_one_host(hosts, vlactl, tiny_data):
     )
 
 
+@pytest.mark.parametrize(("within_host", "files"), [("false", 2), ("true", 1)])
+def test_shards_span_hosts_unless_told_not_to(hosts, tiny_data, within_host, files):
+    settings = ["train.steps=3", "train.sharding=full", f"train.shard_within_host={within_host}"]
+    job = submit_tiny(hosts.vlactl, tiny_data, *settings)
+    hosts.vlactl("wait", job)
+    folder = Path(hosts.vlactl("checkpoints", job)[-1]["path"])
+    assert len(list(folder.glob("optimizer*"))) == files
+
+
 def test_an_elastic_job_shrinks_in_a_partition_and_grows_after_it(hosts, tiny_data):
     vlactl = hosts.vlactl
     job = submit_tiny(vlactl, tiny_data, "train.steps=1e8", "resources.min_ranks=1")

@@ -14,21 +14,25 @@ LAYOUT = "[{name: arm, width: 7}, {name: hand, width: 2}]"
 @pytest.fixture(scope="module")
 def job(vlactl):
     cr5 = (
-        f"{{name: cr5, path: {real_data('cr5-v21')}, episodes: [0-2], relative_actions: [arm], "
+        f"path: {real_data('cr5-v21')}, episodes: [0-2], "
         "action_groups: [{name: arm, dimensions: [0, 1, 2, 3, 4, 5]}, "
         "{name: hand, dimensions: [6]}], "
-        "state_groups: [{name: arm, dimensions: [0, 1, 2, 3, 4, 5]}]}"
+        "state_groups: [{name: arm, dimensions: [0, 1, 2, 3, 4, 5]}]"
     )
     fractal = (
-        f"{{name: fractal, path: {real_data('fractal-v30')}, "
+        f"path: {real_data('fractal-v30')}, relative_actions: [arm], "
         "action_groups: [{name: hand, dimensions: [6]}, "
-        "{name: arm, dimensions: [5, 4, 3, 2, 1, 0]}]}"
+        "{name: arm, dimensions: [5, 4, 3, 2, 1, 0]}], "
+        "state_groups: [{name: hand, dimensions: [6, 7]}, "
+        "{name: arm, dimensions: [5, 4, 3, 2, 1, 0]}]"
     )
+    robots = {"cr5": cr5, "fractal": fractal, "narrow": f"{cr5}, relative_actions: [arm]"}
+    datasets = ", ".join(f"{{name: {name}, {keys}}}" for name, keys in robots.items())
     return run_example(
         vlactl,
         "act-small.yaml",
         "unused",
-        f"data.datasets=[{cr5}, {fractal}]",
+        f"data.datasets=[{datasets}]",
         f"data.action_layout={LAYOUT}",
         f"data.state_layout={LAYOUT}",
         "data.validation_fraction=0",
@@ -54,3 +58,8 @@ def test_the_export_for_a_robot_acts_as_the_mixture_does(vlactl, job, tmp_path, 
         with vlactl.serve(*source) as server:
             actions = WebsocketClientPolicy("127.0.0.1", server["port"]).infer(sensed)["actions"]
         assert relative_error(torch.tensor(actions), expected) < 1e-5
+
+
+def test_relative_actions_that_lerobot_cannot_run_are_not_exported(vlactl, job, tmp_path):
+    with pytest.raises(AssertionError, match="a state as wide as the action"):
+        vlactl("export", job, "--dataset", "narrow", "--to", tmp_path / "policy")

@@ -172,9 +172,11 @@ fs::path ClusterTest::LastCheckpoint(const std::string& job) const {
 
 void ClusterTest::ExpectSameRun(const std::string& job,
                                 const std::string& unbroken) const {
-  for (const char* file : {"model.safetensors", "optimizer.safetensors"}) {
-    EXPECT_TRUE(Contents(LastCheckpoint(job) / file) ==
-                Contents(LastCheckpoint(unbroken) / file))
+  const fs::path actual = LastCheckpoint(job);
+  const fs::path expected = LastCheckpoint(unbroken);
+  for (const std::string& file : NamesIn(expected)) {
+    if (!file.ends_with(".safetensors")) continue;
+    EXPECT_TRUE(Contents(actual / file) == Contents(expected / file))
         << file << " differs";
   }
   std::vector<double> each_once(Status(unbroken)["total_steps"].get<size_t>());

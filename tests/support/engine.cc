@@ -9,6 +9,7 @@
 #include <limits>
 
 #include "absl/cleanup/cleanup.h"
+#include "common/base/random.h"
 #include "worker/train/device.h"
 
 namespace vla::test {
@@ -56,6 +57,14 @@ at::Device TestDevice() {
 bool HasRoomFor(int ranks) {
   return TestDevice().is_cpu() ||
          at::getNumGPUs() >= static_cast<size_t>(ranks);
+}
+
+at::Tensor Uniform(uint64_t seed, at::IntArrayRef shape) {
+  at::Tensor values = at::empty(shape, at::kDouble);
+  RandomStream random(seed);
+  std::generate_n(values.data_ptr<double>(), values.numel(),
+                  [&] { return random.Uniform(); });
+  return values;
 }
 
 double RelativeError(const at::Tensor& actual, const at::Tensor& expected) {
@@ -204,8 +213,9 @@ Recorder TrainAlone(const v1::Job& job, const SampleSource& data,
 }
 
 ::testing::AssertionResult SameBits(const fs::path& a, const fs::path& b) {
-  for (const char* file : {kTrainedFile, kOptimizerFile}) {
-    if (Contents(a / file) != Contents(b / file)) {
+  for (const std::string& file : NamesIn(a)) {
+    if (file.ends_with(".safetensors") &&
+        Contents(a / file) != Contents(b / file)) {
       return ::testing::AssertionFailure()
              << a / file << " differs from " << b / file;
     }

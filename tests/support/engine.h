@@ -21,6 +21,9 @@ at::Device TestDevice();
 // Ranks cannot share a GPU.
 bool HasRoomFor(int ranks);
 
+// Doubles in [0, 1), which the references' scripts can make too.
+at::Tensor Uniform(uint64_t seed, at::IntArrayRef shape);
+
 // |actual - expected| / |expected|, in the Euclidean norm.
 double RelativeError(const at::Tensor& actual, const at::Tensor& expected);
 
@@ -94,7 +97,7 @@ Recorder TrainAlone(const v1::Job& job, const SampleSource& data,
                     const std::vector<fs::path>& resume_from = {},
                     at::Device device = TestDevice());
 
-// Whether two checkpoints hold the same weights and optimizer state.
+// Whether the second checkpoint holds all the tensors of the first.
 ::testing::AssertionResult SameBits(const fs::path& a, const fs::path& b);
 
 ::testing::AssertionResult Close(const std::vector<double>& actual,

@@ -20,9 +20,8 @@ inline v1::Job WallXJob(const std::string& settings = "",
 // Of the run's last checkpoint, on the CPU.
 inline std::unique_ptr<Model> TrainedModel(const Recorder& run) {
   Must(run.status);
-  return Must(Must(Checkpoint::Open(run.checkpoints.back(),
-                                    Checkpoint::Use::kInference))
-                  .LoadModel(at::kCPU));
+  return Must(
+      Must(Checkpoint::Open(run.checkpoints.back())).LoadModel(at::kCPU));
 }
 
 }  // namespace vla::test

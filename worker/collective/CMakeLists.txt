@@ -6,3 +6,5 @@ if(VLA_CUDA)
 else()
   target_sources(vla_collective PRIVATE no_nccl.cc)
 endif()
+# Each backend defines a macro before c10d's headers.
+set_target_properties(vla_collective PROPERTIES UNITY_BUILD OFF)

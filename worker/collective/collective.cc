@@ -4,8 +4,10 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
+#include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 #include <utility>
 #include <vector>
@@ -29,6 +31,11 @@ auto BlamingPeers(Call call) {
   } catch (const std::exception& error) {
     throw PeerLost(error.what());
   }
+}
+
+template <typename Start>
+Collective::Wait Launch(Start start) {
+  return [work = BlamingPeers(start)] { BlamingPeers([&] { work->wait(); }); };
 }
 
 }  // namespace
@@ -56,11 +63,21 @@ absl::StatusOr<Rendezvous> Rendezvous::Open(const std::string& host) {
 }
 
 struct Collective::Backend {
+  Backend(c10::intrusive_ptr<c10d::Store> meeting, const Membership& membership)
+      : store(std::move(meeting)),
+        host(membership.host),
+        group(membership.device.is_cuda()
+                  ? MakeNcclBackend(store, membership)
+                  : MakeGlooBackend(store, membership)) {}
   ~Backend() {
     if (group) group->shutdown();
   }
 
+  c10::intrusive_ptr<c10d::Store> store;
+  std::string host;
   c10::intrusive_ptr<c10d::Backend> group;
+  // They close with this one, and not while an error is on its way up.
+  std::vector<std::shared_ptr<Backend>> parts;
 };
 
 Collective::Collective(at::Device device) : device_(device) {}
@@ -85,12 +102,10 @@ absl::StatusOr<Collective> Collective::Join(Membership membership) {
   Collective collective(membership.device);
   collective.rank_ = membership.rank;
   collective.size_ = membership.size;
-  collective.backend_ = std::make_shared<Backend>();
-  collective.backend_->group = BlamingPeers([&] {
-    const auto store =
-        c10::make_intrusive<c10d::TCPStore>(address.substr(0, colon), options);
-    return membership.device.is_cuda() ? MakeNcclBackend(store, membership)
-                                       : MakeGlooBackend(store, membership);
+  collective.backend_ = BlamingPeers([&] {
+    return std::make_shared<Backend>(
+        c10::make_intrusive<c10d::TCPStore>(address.substr(0, colon), options),
+        membership);
   });
   if (!collective.backend_->group) {
     return absl::FailedPreconditionError(
@@ -99,11 +114,62 @@ absl::StatusOr<Collective> Collective::Join(Membership membership) {
   return collective;
 }
 
+Collective Collective::Split(int first, int stride, int count) const {
+  if (count == size_) return *this;
+  Collective part(device_);
+  const std::string prefix =
+      absl::StrCat("split-", backend_->parts.size(), "-", first);
+  if (count == 1) return part;
+  part.rank_ = (rank_ - first) / stride;
+  part.size_ = count;
+  part.backend_ = BlamingPeers([&] {
+    return std::make_shared<Backend>(
+        c10::make_intrusive<c10d::PrefixStore>(prefix, backend_->store),
+        Membership{part.rank_, count, device_, {}, backend_->host});
+  });
+  backend_->parts.push_back(part.backend_);
+  return part;
+}
+
 Collective::Wait Collective::StartSum(const at::Tensor& tensor) const {
   if (!backend_) return [] {};
   std::vector<at::Tensor> tensors = {tensor};
-  auto work = BlamingPeers([&] { return backend_->group->allreduce(tensors); });
-  return [work = std::move(work)] { BlamingPeers([&] { work->wait(); }); };
+  return Launch([&] { return backend_->group->allreduce(tensors); });
+}
+
+at::Tensor Collective::OwnSlice(const at::Tensor& whole) const {
+  return whole.view({size_, -1})[rank_];
+}
+
+Collective::Wait Collective::StartGather(const at::Tensor& whole) const {
+  if (!backend_) return [] {};
+  // Gloo's own would pass through a second buffer as large.
+  if (device_.is_cpu()) {
+    std::vector<Wait> waits(size_);
+    for (int root = 0; root < size_; ++root) {
+      std::vector<at::Tensor> slice = {whole.view({size_, -1})[root]};
+      c10d::BroadcastOptions options;
+      options.rootRank = root;
+      waits[root] =
+          Launch([&] { return backend_->group->broadcast(slice, options); });
+    }
+    return [waits] {
+      for (const Wait& wait : waits) wait();
+    };
+  }
+  at::Tensor output = whole;
+  at::Tensor input = OwnSlice(whole);
+  return Launch(
+      [&] { return backend_->group->_allgather_base(output, input); });
+}
+
+Collective::Wait Collective::StartSumSlices(const at::Tensor& whole) const {
+  // Gloo's own is this, on a copy.
+  if (!backend_ || device_.is_cpu()) return StartSum(whole);
+  at::Tensor output = OwnSlice(whole);
+  at::Tensor input = whole;
+  return Launch(
+      [&] { return backend_->group->_reduce_scatter_base(output, input); });
 }
 
 int64_t Collective::Sum(int64_t value) const {
@@ -122,6 +188,35 @@ void Collective::CopyFromFirstRank(const at::Tensor& tensor) const {
   if (!backend_) return;
   std::vector<at::Tensor> tensors = {tensor};
   BlamingPeers([&] { backend_->group->broadcast(tensors)->wait(); });
+}
+
+std::vector<std::string> Collective::Gather(const std::string& text) const {
+  if (!backend_) return {text};
+  const auto gather = [&](const at::Tensor& own) {
+    const at::Tensor all = own.repeat({size_}).to(device_);
+    StartGather(all)();
+    const WaitingForPeers waiting;
+    return all.cpu().view({size_, -1});
+  };
+  const at::Tensor lengths = gather(at::full({1}, std::ssize(text), at::kLong));
+  const at::Tensor own =
+      at::zeros({lengths.max().item<int64_t>() + 1}, at::kByte);
+  std::ranges::copy(text, own.data_ptr<uint8_t>());
+  const at::Tensor bytes = gather(own);
+  std::vector<std::string> texts(size_);
+  for (int i = 0; i < size_; ++i)
+    texts[i].assign(static_cast<const char*>(bytes[i].const_data_ptr()),
+                    lengths[i].item<int64_t>());
+  return texts;
+}
+
+absl::Status Collective::FirstError(const absl::Status& own) const {
+  for (const std::string& text : Gather(absl::StrCat(
+           std::string(1, static_cast<char>(own.code())), own.message()))) {
+    if (text[0] != 0)
+      return {static_cast<absl::StatusCode>(text[0]), text.substr(1)};
+  }
+  return absl::OkStatus();
 }
 
 bool Collective::AllAgree(int64_t value) const {

@@ -1,5 +1,5 @@
-// Sums across the ranks of a job: NCCL on GPUs, Gloo on CPUs. No other folder
-// touches c10d, whose interface changes between LibTorch's releases.
+// Exchanges between the ranks of a job: NCCL on GPUs, Gloo on CPUs. No other
+// folder touches c10d, whose interface changes between LibTorch's releases.
 #ifndef VLA_WORKER_COLLECTIVE_COLLECTIVE_H_
 #define VLA_WORKER_COLLECTIVE_COLLECTIVE_H_
 
@@ -10,6 +10,7 @@
 #include <memory>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 #include "common/base/descriptor.h"
 #include "common/base/status.h"
@@ -72,14 +73,29 @@ class Collective {
   int size() const { return size_; }
   at::Device device() const { return device_; }
 
+  // The `count` ranks from `first` on, in steps of `stride`, which include this
+  // one. Every rank calls it, and blocks until its own group has.
+  Collective Split(int first, int stride, int count) const;
+
   // Replaces `tensor` by its sum over the ranks, with the same bits on each.
   [[nodiscard]] Wait StartSum(const at::Tensor& tensor) const;
+
+  // `whole` is a row of size() equal slices. These fill in the other ranks'
+  // slices, and replace this rank's slice by its sum over the ranks, which
+  // may change the others.
+  [[nodiscard]] Wait StartGather(const at::Tensor& whole) const;
+  [[nodiscard]] Wait StartSumSlices(const at::Tensor& whole) const;
+  at::Tensor OwnSlice(const at::Tensor& whole) const;
 
   // These block until every rank has called them.
   int64_t Sum(int64_t value) const;
   int64_t FromFirstRank(int64_t value) const;
   void CopyFromFirstRank(const at::Tensor& tensor) const;
   bool AllAgree(int64_t value) const;
+  // Each rank's, in their order.
+  std::vector<std::string> Gather(const std::string& text) const;
+  // The first rank's error that there is, on every rank.
+  absl::Status FirstError(const absl::Status& own) const;
   void Barrier() const { Sum(0); }
 
  private:

@@ -16,7 +16,6 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr int64_t kMaxLineBytes = 16 << 20;
-constexpr int64_t kMaxPictureBytes = 256 << 20;
 constexpr int kMaxPictures = 256;
 
 // The first of those keys that is there and not null; or null.

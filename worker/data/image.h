@@ -5,6 +5,9 @@
 
 namespace vla {
 
+// Of a picture's file.
+inline constexpr int64_t kMaxPictureBytes = 256 << 20;
+
 // 8-bit RGB pixels that somebody else owns.
 struct ImageView {
   const uint8_t* pixels = nullptr;

@@ -15,7 +15,6 @@ namespace vla {
 namespace {
 
 constexpr size_t kPictureCacheBytes = size_t{1} << 30;
-constexpr int64_t kMaxPictureBytes = 256 << 20;
 
 class LeRobotFrameReader final : public FrameReader {
  public:

@@ -42,7 +42,9 @@ absl::StatusOr<Names> ChooseOfModel(const Listing& folder,
   if (!weights || !own.empty()) return chosen;
   // One of our checkpoints, which is checked against its manifest.
   if (folder.contains("manifest.crc32c")) {
-    std::erase(all, "optimizer.safetensors");
+    std::erase_if(all, [](const std::string& name) {
+      return name.starts_with("optimizer.") || name.starts_with("ema.");
+    });
     return all;
   }
   VLA_ASSIGN_OR_RETURN(const Names files, ChooseWeights(all));

@@ -12,6 +12,7 @@ const Family& FamilyOf(const v1::Job& job) {
       return ActFamily();
     case v1::ModelSettings::kWallX:
       return WallXFamily();
+    case v1::ModelSettings::kLingbot:
     case v1::ModelSettings::FAMILY_NOT_SET:
       break;
   }

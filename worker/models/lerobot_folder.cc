@@ -61,7 +61,15 @@ void AddStatistics(const v1::Feature& feature, bool for_undoing,
 
 // The settings of LeRobot's step for relative actions, which picks the absolute
 // elements by their names.
-absl::StatusOr<Json> RelativeActions(const v1::Feature::Vector& action) {
+absl::StatusOr<Json> RelativeActions(const v1::Feature::Vector& action,
+                                     const v1::Feature::Vector& state) {
+  if (state.width() < action.width()) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("the actions are relative, and LeRobot then needs a state "
+                     "as wide as the action, but they have ",
+                     state.width(), " and ", action.width(),
+                     " elements. Use `vlactl serve`."));
+  }
   Json names = Json::array();
   for (int i = 0; i < action.origins_size(); ++i) {
     const int origin = action.origins(i);
@@ -164,7 +172,9 @@ absl::StatusOr<std::vector<std::string>> WriteLeRobotFolder(
   const v1::Feature::Vector& action = FindFeature(robot, kAction)->vector();
   const bool relative = !action.origins().empty();
   if (relative) {
-    VLA_ASSIGN_OR_RETURN(Json settings, RelativeActions(action));
+    VLA_ASSIGN_OR_RETURN(
+        Json settings,
+        RelativeActions(action, FindFeature(robot, kState)->vector()));
     before.Add("relative_actions_processor", std::move(settings));
     warnings.emplace_back(
         "The actions are relative to the state at their chunk's start, but "

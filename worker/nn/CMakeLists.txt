@@ -1,4 +1,4 @@
 vla_library(vla_nn TORCH
   SOURCES attention.cc autocast.cc decoder.cc layers.cc module.cc positions.cc
-          qwen_pictures.cc qwen_vision.cc resnet.cc rotary.cc self_attention.cc
+          qwen_pictures.cc qwen_vision.cc recomputation.cc resnet.cc rotary.cc self_attention.cc
   LINKS vla_base)

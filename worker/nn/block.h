@@ -17,10 +17,11 @@ using Tensors = std::vector<at::Tensor>;
 //
 // - A pass runs blocks in the order of their registration. It may skip any, and
 //   may run one several times in a row.
-// - A block's matrices (its parameters of two or more dimensions) are read only
-//   inside its Run(). Elsewhere they may hold another block's values.
-// - Under autocast they are read only by operations that round them to bf16,
-//   for they may be held in that type.
+// - A block's parameters are read only inside its Run(). Elsewhere they may
+//   hold another block's values.
+// - Under autocast its matrices (parameters of two or more dimensions) are read
+//   only by operations that round them to bf16, for they may be held in that.
+// - No parameter that is registered after a block feeds that block.
 // - Blocks do not nest.
 class Block : public Module {
  public:

@@ -66,11 +66,15 @@ at::Tensor DecoderLayer::Forward(const at::Tensor& x, const DecoderPass& pass,
   return outputs[0];
 }
 
-Tensors DecoderLayer::Compute(const at::Tensor& x, const Route& route, const Rotation& rotation,
-                  const at::Tensor& visible, const at::Tensor& wanted, const KeyValues& past) const {
+Tensors DecoderLayer::Compute(const at::Tensor& x, const Route& route,
+                              const Rotation& rotation,
+                              const at::Tensor& visible,
+                              const at::Tensor& wanted,
+                              const KeyValues& past) const {
   const at::Tensor normed =
       Leading(attention_norm_->Forward(x), route.attention_width);
-  const KeyValues memory = past.Append(route.attention->Memory(normed, rotation));
+  const KeyValues memory =
+      past.Append(route.attention->Memory(normed, rotation));
   if (wanted.defined() && wanted.numel() == 0)
     return {at::empty({0, x.size(2)}, x.options()), memory.keys, memory.values};
   const at::Tensor attended =
@@ -78,7 +82,8 @@ Tensors DecoderLayer::Compute(const at::Tensor& x, const Route& route, const Rot
   const at::Tensor mixed = AddToLeading(
       Pick(x, wanted), route.attention->Output(Pick(attended, wanted)));
   return {AddToLeading(mixed, route.mlp->Forward(Leading(
-                                 mlp_norm_->Forward(mixed), route.mlp_width))), memory.keys, memory.values};
+                                  mlp_norm_->Forward(mixed), route.mlp_width))),
+          memory.keys, memory.values};
 }
 
 Decoder::Decoder(const DecoderShape& shape)
@@ -95,19 +100,22 @@ at::Tensor Decoder::Forward(const DecoderPass& pass, Cache& cache) const {
   return Forward(std::vector{pass}, cache)[0];
 }
 
-Tensors Decoder::Forward(const std::vector<DecoderPass>& passes, Cache& cache) const {
+Tensors Decoder::Forward(const std::vector<DecoderPass>& passes,
+                         Cache& cache) const {
   std::vector<Rotation> rotations;
   Tensors tokens;
   for (const DecoderPass& pass : passes) {
-    rotations.emplace_back(RotaryAngles(pass.positions, shape_.rotary_sections, shape_.rotary_base));
+    rotations.emplace_back(RotaryAngles(pass.positions, shape_.rotary_sections,
+                                        shape_.rotary_base));
     tokens.push_back(pass.inputs);
   }
   cache.resize(layers_.size());
   for (size_t i = 0; i < layers_.size(); ++i) {
     const bool last = i + 1 == layers_.size();
     for (size_t j = 0; j < passes.size(); ++j) {
-      tokens[j] = layers_[i]->Forward(tokens[j], passes[j], rotations[j],
-                            last ? passes[j].wanted : at::Tensor(), cache[i]);
+      tokens[j] =
+          layers_[i]->Forward(tokens[j], passes[j], rotations[j],
+                              last ? passes[j].wanted : at::Tensor(), cache[i]);
     }
   }
   for (at::Tensor& x : tokens) {

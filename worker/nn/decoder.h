@@ -69,8 +69,9 @@ class DecoderLayer : public Block {
   };
 
   // The new tokens, and the keys and values of all.
-  Tensors Compute(const at::Tensor& x, const Route& route, const Rotation& rotation,
-                  const at::Tensor& visible, const at::Tensor& wanted, const KeyValues& past) const;
+  Tensors Compute(const at::Tensor& x, const Route& route,
+                  const Rotation& rotation, const at::Tensor& visible,
+                  const at::Tensor& wanted, const KeyValues& past) const;
 
   RmsNorm* attention_norm_;
   RmsNorm* mlp_norm_;

@@ -62,7 +62,10 @@ void Module::Collect(const std::string& prefix, const Block* block,
   for (const Entry& entry : entries_) {
     const std::string name = prefix + entry.weight.name;
     if (entry.child) {
-      entry.child->Collect(name + ".", block ? block : dynamic_cast<const Block*>(entry.child.get()), weights);
+      entry.child->Collect(
+          name + ".",
+          block ? block : dynamic_cast<const Block*>(entry.child.get()),
+          weights);
     } else {
       weights.emplace_back(entry.weight).name = name;
       weights.back().block = block;

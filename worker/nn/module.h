@@ -83,7 +83,7 @@ class Module {
   };
 
   void Collect(const std::string& prefix, const Block* block,
- std::vector<Weight>& weights) const;
+               std::vector<Weight>& weights) const;
 
   std::vector<Entry> entries_;
   bool training_ = true;

@@ -11,7 +11,7 @@
 namespace vla::nn {
 namespace {
 
-constexpr double kNormEpsilon = 1e-6;
+constexpr double kVisionEpsilon = 1e-6;
 constexpr double kRotaryBase = 10000;
 
 // How the patches of a stack of pictures are laid out: window by window, with
@@ -105,12 +105,12 @@ class QwenVision::Layer : public Block {
   Layer(const Shape& shape, bool whole)
       : heads_(shape.heads),
         whole_(whole),
-        attention_norm_(Add<RmsNorm>("norm1", shape.width, kNormEpsilon)),
+        attention_norm_(Add<RmsNorm>("norm1", shape.width, kVisionEpsilon)),
         inputs_(Add<Linear>("attn.qkv", shape.width, 3 * shape.width,
                             Normal(shape.deviation), Constant(0))),
         output_(Add<Linear>("attn.proj", shape.width, shape.width,
                             Normal(shape.deviation), Constant(0))),
-        mlp_norm_(Add<RmsNorm>("norm2", shape.width, kNormEpsilon)),
+        mlp_norm_(Add<RmsNorm>("norm2", shape.width, kVisionEpsilon)),
         mlp_(Add<GatedMlp>("mlp", shape.width, shape.mlp_width,
                            Normal(shape.deviation), Constant(0))) {}
 
@@ -170,7 +170,7 @@ QwenVision::QwenVision(const Shape& shape)
                    std::ranges::count(shape.whole_blocks, i) > 0));
   }
   const int64_t merged = shape.width * shape.merge * shape.merge;
-  merger_norm_ = Add<RmsNorm>("merger.ln_q", shape.width, kNormEpsilon);
+  merger_norm_ = Add<RmsNorm>("merger.ln_q", shape.width, kVisionEpsilon);
   merger_input_ = Add<Linear>("merger.mlp.0", merged, merged,
                               Normal(shape.deviation), Constant(0));
   merger_output_ = Add<Linear>("merger.mlp.2", merged, shape.output_width,

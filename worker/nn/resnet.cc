@@ -53,8 +53,10 @@ class ResNet::Residual : public Block {
     return Run({x}, [this](const Tensors& inputs) {
       const at::Tensor& in = inputs[0];
       at::Tensor y = chain_[0].Forward(in);
-      for (size_t i = 1; i < chain_.size(); ++i) y = chain_[i].Forward(y.relu_());
-      return Tensors{y.add_(shortcut_.conv ? shortcut_.Forward(in) : in).relu_()};
+      for (size_t i = 1; i < chain_.size(); ++i)
+        y = chain_[i].Forward(y.relu_());
+      return Tensors{
+          y.add_(shortcut_.conv ? shortcut_.Forward(in) : in).relu_()};
     })[0];
   }
 
@@ -106,7 +108,8 @@ Tensors ResNet::Forward(Tensors images) const {
   for (at::Tensor& x : images) {
     // The maximum and ReLU commute, and pooling leaves a quarter to do.
     x = at::max_pool2d(stem_norm_->Forward(stem_->Forward(x)),
-                       /*kernel_size=*/3, /*stride=*/2, /*padding=*/1).relu();
+                       /*kernel_size=*/3, /*stride=*/2, /*padding=*/1)
+            .relu();
   }
   for (const Residual* block : blocks_) {
     for (at::Tensor& x : images) x = block->Forward(x);

@@ -9,5 +9,7 @@ foreach(file ${starter_files})
 endforeach()
 file(CONFIGURE OUTPUT starters.inc @ONLY CONTENT "@starters@")
 
-vla_library(vla_preflight TORCH SOURCES preview.cc starter.cc LINKS vla_data vla_draw)
+vla_library(vla_preflight TORCH
+  SOURCES estimate.cc preview.cc starter.cc
+  LINKS vla_data vla_draw vla_train)
 target_include_directories(vla_preflight SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

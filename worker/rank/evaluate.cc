@@ -39,9 +39,10 @@ absl::Status Evaluate(WorkerChannel& channel) {
         paths, Localize(job, Needed::kData, assignment.checkpoint_dir(),
                         [&](const std::string& line) { channel.Log(line); }));
   }
-  VLA_ASSIGN_OR_RETURN(const Checkpoint checkpoint,
-                       Checkpoint::Open(evaluation.checkpoint().path(),
-                                        Checkpoint::Use::kInference));
+  VLA_ASSIGN_OR_RETURN(
+      const Checkpoint checkpoint,
+      Checkpoint::Open(evaluation.checkpoint().path(), suite->weights()));
+  if (checkpoint.averaged()) channel.Log("the weights are the moving average");
   VLA_RETURN_IF_ERROR(MakeFolders(evaluation.folder()));
   VLA_ASSIGN_OR_RETURN(
       const v1::EvaluationResult result,

@@ -13,6 +13,7 @@
 #include "worker/data/episode_choice.h"
 #include "worker/data/recipes.h"
 #include "worker/hub/pins.h"
+#include "worker/weights/weights_names.h"
 
 namespace vla {
 namespace {
@@ -81,7 +82,16 @@ absl::StatusOr<LocalJob> Localize(const v1::Job& job, Needed needed,
       result.local,
       [&](v1::Rule::Contents holds, std::string& text) -> absl::Status {
         VLA_ASSIGN_OR_RETURN(const HubPath path, HubPath::Parse(text, holds));
-        VLA_ASSIGN_OR_RETURN(text, WithContext(hub.Fetch(path, holds), text));
+        const bool small =
+            needed == Needed::kAllButWeights && holds == v1::Rule::WEIGHTS;
+        const auto is_wanted = [&](const std::string& file) {
+          return !small || !LooksLikeWeights(file);
+        };
+        VLA_ASSIGN_OR_RETURN(
+            text,
+            WithContext(hub.Fetch(path, small ? v1::Rule::SMALL_FILES : holds,
+                                  is_wanted),
+                        text));
         return absl::OkStatus();
       }));
   return result;

@@ -18,7 +18,7 @@ struct LocalJob {
 };
 
 // Only a run that starts from its beginning reads more than the data sets.
-enum class Needed : uint8_t { kData, kEverything };
+enum class Needed : uint8_t { kData, kAllButWeights, kEverything };
 
 // What is not needed stays as in `pinned`.
 absl::StatusOr<LocalJob> Localize(const v1::Job& job, Needed needed,

@@ -9,6 +9,7 @@
 #include "common/job/resolve.h"
 #include "worker/inspect/inspect.h"
 #include "worker/nn/exceptions.h"
+#include "worker/preflight/estimate.h"
 #include "worker/preflight/preview.h"
 #include "worker/preflight/starter.h"
 #include "worker/rank/commands.h"
@@ -46,16 +47,51 @@ absl::StatusOr<Lines> Download(const std::string& dataset) {
   return Lines{folder.string()};
 }
 
+absl::StatusOr<v1::Job> ReadLocalJob(const std::string& file,
+                                     const Lines& overrides, Needed needed) {
+  VLA_ASSIGN_OR_RETURN(const v1::Job job, ReadJobFile(file, overrides));
+  VLA_ASSIGN_OR_RETURN(
+      const LocalJob paths,
+      Localize(WithDefaults(job), needed, {}, [](const std::string& line) {
+        std::cerr << Printable(line) << '\n';
+      }));
+  return paths.local;
+}
+
 // The arguments are JOB.yaml STEP FILE.png, and any overrides.
 absl::StatusOr<Lines> Preview(const Lines& words) {
+  VLA_ASSIGN_OR_RETURN(
+      const v1::Job job,
+      ReadLocalJob(words[1], {words.begin() + 4, words.end()}, Needed::kData));
+  return WritePreview(job, std::stoll(words[2]), words[3]);
+}
+
+// The arguments are JOB.yaml HOST_RANKS, and any overrides.
+absl::StatusOr<Record> Estimate(const Lines& words) {
   VLA_ASSIGN_OR_RETURN(const v1::Job job,
-                       ReadJobFile(words[1], {words.begin() + 4, words.end()}));
-  VLA_ASSIGN_OR_RETURN(const LocalJob paths,
-                       Localize(WithDefaults(job), Needed::kData, {},
-                                [](const std::string& line) {
-                                  std::cerr << Printable(line) << '\n';
-                                }));
-  return WritePreview(paths.local, std::stoll(words[2]), words[3]);
+                       ReadLocalJob(words[1], {words.begin() + 3, words.end()},
+                                    Needed::kAllButWeights));
+  return EstimateJob(job, std::stoi(words[2]));
+}
+
+// The arguments are CHECKPOINT DIR DATASET WEIGHTS TYPE SHARD_BYTES FORMAT, of
+// which the last five may be empty.
+absl::StatusOr<Record> ExportPolicy(const Lines& words) {
+  const std::map<std::string, at::ScalarType> types = {
+      {"fp32", at::kFloat}, {"bf16", at::kBFloat16}, {"fp16", at::kHalf}};
+  ExportOptions options = {words[3]};
+  if (!words[4].empty())
+    options.weights =
+        words[4] == "ema" ? v1::Weights::EMA : v1::Weights::TRAINED;
+  if (!words[5].empty()) options.type = types.at(words[5]);
+  if (!words[6].empty()) options.max_shard_bytes = std::stoll(words[6]);
+  if (!words[7].empty()) options.pickled = words[7] == "bin";
+  VLA_ASSIGN_OR_RETURN(const Exported exported,
+                       Export(words[1], options, words[2]));
+  return Record{{"path", words[2]},
+                {"checkpoint", words[1]},
+                {"weights", exported.averaged ? "ema" : "trained"},
+                {"warnings", exported.warnings}};
 }
 
 int PrintReport(absl::FunctionRef<absl::StatusOr<Record>()> command) {
@@ -66,16 +102,16 @@ int PrintReport(absl::FunctionRef<absl::StatusOr<Record>()> command) {
   });
 }
 
-int Run(const Lines& words) {
+int Dispatch(const Lines& words) {
   const auto is = [&](std::string_view command, size_t arguments) {
     return words.size() == arguments + 1 && words[0] == command;
   };
   // The orders say which of the two. The word is for `ps`.
   if (is("train", 0) || is("evaluate", 0)) return Work();
   if (is("serve", 0)) return Serve();
-  if (is("export", 3)) {
-    return Print([&] { return Export(words[1], words[2], words[3]); });
-  }
+  if (is("export", 7)) return PrintReport([&] { return ExportPolicy(words); });
+  if (words.size() >= 3 && words[0] == "plan")
+    return PrintReport([&] { return Estimate(words); });
   if (is("simulate", 4)) return Print([&] { return Simulate(words); });
   if (is("download", 1)) return Print([&] { return Download(words[1]); });
   if (is("init", 4)) {
@@ -103,4 +139,6 @@ int Run(const Lines& words) {
 }  // namespace
 }  // namespace vla
 
-int main(int argc, char** argv) { return vla::Run({argv + 1, argv + argc}); }
+int main(int argc, char** argv) {
+  return vla::Dispatch({argv + 1, argv + argc});
+}

@@ -15,9 +15,8 @@ namespace vla {
 namespace {
 
 absl::StatusOr<TrainedPolicy> Load(const v1::ServeOrders& orders) {
-  VLA_ASSIGN_OR_RETURN(
-      const Checkpoint checkpoint,
-      Checkpoint::Open(orders.checkpoint(), Checkpoint::Use::kInference));
+  VLA_ASSIGN_OR_RETURN(const Checkpoint checkpoint,
+                       Checkpoint::Open(orders.checkpoint(), orders.weights()));
   v1::Job job = checkpoint.manifest().job();
   const v1::Resources::Device present =
       at::hasCUDA() ? v1::Resources::CUDA : v1::Resources::CPU;

@@ -59,6 +59,7 @@ absl::Status TrainRank(WorkerChannel& channel,
              channel,
              {assignment.checkpoint_dir(), assignment.attempt()}};
   run.stored_job = &paths.pinned;
+  run.host = absl::StrCat(assignment.ranks(0).rank());
   for (const v1::Checkpoint& checkpoint : assignment.resume_from()) {
     run.resume_from.emplace_back(checkpoint.path());
   }

@@ -1,6 +1,6 @@
 vla_library(vla_train TORCH
-  SOURCES augmentation.cc checkpoint.cc checkpoint_writer.cc device.cc export.cc
-          flat_parameters.cc gradient_reducer.cc learner.cc loader.cc losses.cc optimizer.cc
-          plan.cc starting_point.cc straggler_watch.cc trainer.cc
-          kept_statistics.cc pretrained.cc
+  SOURCES augmentation.cc checkpoint.cc checkpoint_writer.cc device.cc export.cc footprint.cc
+          kept_statistics.cc learner.cc loader.cc losses.cc optimizer.cc parameter_groups.cc
+          parameter_store.cc plan.cc pretrained.cc shard_layout.cc sharded_parameters.cc
+          starting_point.cc straggler_watch.cc trainer.cc whole_parameters.cc
   LINKS vla_collective vla_models)

@@ -1,12 +1,38 @@
 #include "worker/train/checkpoint.h"
 
-#include "absl/strings/ascii.h"
+#include <algorithm>
+
+#include "absl/strings/match.h"
 #include "absl/strings/str_format.h"
 #include "common/base/proto_json.h"
 #include "common/base/text.h"
+#include "worker/weights/weights_file.h"
+#include "worker/weights/weights_names.h"
 
 namespace vla {
 namespace {
+
+constexpr std::string_view kEnding = ".safetensors";
+constexpr std::string_view kSliceMark = ".slice-";
+
+// Which of the four files of tensors it stands for; empty if none.
+std::string_view KindOf(const v1::Manifest::File& entry) {
+  const std::string& name = entry.name();
+  // An export has transformers' names.
+  if (name.starts_with("pytorch_model") && name.ends_with(".bin"))
+    return kTrainedFile;
+  if (!name.ends_with(kEnding)) return "";
+  for (const std::string_view kind :
+       {kFrozenFile, kTrainedFile, kOptimizerFile, kAverageFile}) {
+    if (name.starts_with(kind.substr(0, kind.size() - kEnding.size())))
+      return kind;
+  }
+  return "";
+}
+
+bool HasAverage(const v1::Manifest& manifest) {
+  return std::ranges::count(manifest.files(), kAverageFile, KindOf) > 0;
+}
 
 absl::Status Damaged(const fs::path& path, std::string_view why) {
   return absl::DataLossError(absl::StrCat(path.string(), " is damaged: ", why));
@@ -40,7 +66,8 @@ absl::StatusOr<v1::Manifest> ReadManifest(const fs::path& folder) {
   return manifest;
 }
 
-absl::Status Verify(const fs::path& folder, const v1::Manifest::File& entry) {
+absl::Status Verify(const fs::path& folder, const v1::Manifest::File& entry,
+                    bool read) {
   if (fs::path(entry.name()).has_parent_path()) {
     return Damaged(folder / kManifestFile, "it lists a file of another folder");
   }
@@ -50,12 +77,19 @@ absl::Status Verify(const fs::path& folder, const v1::Manifest::File& entry) {
     return Damaged(file.path(), absl::StrCat("it has ", file.size(),
                                              " bytes, not ", entry.size()));
   }
+  if (!read) return absl::OkStatus();
   VLA_ASSIGN_OR_RETURN(const uint32_t sum, file.Crc32c());
   if (sum == entry.crc32c()) return absl::OkStatus();
   return Damaged(file.path(), "it differs from its checksum");
 }
 
 }  // namespace
+
+std::string SliceFile(std::string_view file, int shard, int shards) {
+  if (shards == 1) return std::string(file);
+  file.remove_suffix(kEnding.size());
+  return absl::StrCat(file, kSliceMark, shard + 1, "-of-", shards, kEnding);
+}
 
 std::string ManifestSum(std::string_view manifest_json) {
   return absl::StrFormat(
@@ -69,49 +103,98 @@ absl::Status WriteManifest(const v1::Manifest& manifest,
   return WriteFileAtomically(folder / kManifestSumFile, ManifestSum(json));
 }
 
-absl::StatusOr<Checkpoint> Checkpoint::Open(const fs::path& folder, Use use) {
+absl::StatusOr<Checkpoint> Checkpoint::Open(const fs::path& folder,
+                                            v1::Weights::Choice weights,
+                                            bool check_sums) {
   VLA_ASSIGN_OR_RETURN(v1::Manifest manifest, ReadManifest(folder));
+  const bool averaged = weights != v1::Weights::TRAINED && HasAverage(manifest);
+  if (weights == v1::Weights::EMA && !averaged) {
+    return absl::FailedPreconditionError(
+        folder.string() +
+        " has no moving average of the weights. Choose the trained ones, or "
+        "train with train.ema.decay.");
+  }
   for (const v1::Manifest::File& entry : manifest.files()) {
-    if (use == Use::kResume || entry.name() != kOptimizerFile) {
-      VLA_RETURN_IF_ERROR(Verify(folder, entry));
-    }
+    const std::string_view kind = KindOf(entry);
+    if (kind != kOptimizerFile &&
+        kind != (averaged ? kTrainedFile : kAverageFile))
+      VLA_RETURN_IF_ERROR(Verify(folder, entry, check_sums));
   }
-  return Checkpoint(folder, std::move(manifest));
+  return Checkpoint(folder, std::move(manifest), averaged);
 }
 
-absl::Status Checkpoint::ReadFiles(std::string_view prefix,
-                                   TensorMap targets) const {
+absl::StatusOr<Checkpoint> Checkpoint::OpenToResume(const fs::path& folder,
+                                                    const Collective& ranks) {
+  absl::StatusOr<v1::Manifest> manifest = ReadManifest(folder);
+  absl::Status seen = manifest.status();
+  for (int i = 0; seen.ok() && i < manifest->files_size(); ++i)
+    seen = Verify(folder, manifest->files(i), /*read=*/false);
+  if (!seen.ok() && !absl::IsDataLoss(seen) && !absl::IsNotFound(seen))
+    return seen;
+  if (!ranks.AllAgree(seen.ok() ? 1 : 0))
+    return absl::UnavailableError("only some ranks can read " +
+                                  folder.string());
+  VLA_RETURN_IF_ERROR(seen);
+  for (int i = ranks.rank(); seen.ok() && i < manifest->files_size();
+       i += ranks.size())
+    seen = Verify(folder, manifest->files(i), /*read=*/true);
+  VLA_RETURN_IF_ERROR(ranks.FirstError(seen));
+  return Checkpoint(folder, *std::move(manifest), /*averaged=*/false);
+}
+
+absl::StatusOr<StoredTensors> Checkpoint::TensorsOf(
+    const std::vector<std::string_view>& kinds) const {
+  StoredTensors tensors;
+  StoredTensors slices;
   for (const v1::Manifest::File& entry : manifest_.files()) {
-    if (!entry.name().starts_with(prefix)) continue;
-    const fs::path path = folder_ / entry.name();
-    VLA_ASSIGN_OR_RETURN(const auto reader, SafetensorsReader::Open(path));
-    for (const std::string& name : reader.Names()) {
-      const auto target = targets.extract(name);
-      if (target.empty()) {
-        return absl::FailedPreconditionError(absl::StrCat(
-            path.string(), " has ", Quoted(name), ", which the model lacks"));
-      }
-      VLA_RETURN_IF_ERROR(reader.ReadInto(name, target.mapped()));
-    }
+    if (std::ranges::count(kinds, KindOf(entry)) == 0) continue;
+    VLA_ASSIGN_OR_RETURN(StoredTensors own,
+                         OpenWeights(folder_ / entry.name()));
+    (absl::StrContains(entry.name(), kSliceMark) ? slices : tensors).merge(own);
   }
-  if (targets.empty()) return absl::OkStatus();
-  return absl::FailedPreconditionError(absl::StrCat(
-      folder_.string(), " lacks ", Counted(std::ssize(targets), "tensor"),
-      " of the model, such as ", targets.begin()->first));
+  VLA_ASSIGN_OR_RETURN(StoredTensors joined,
+                       WithContext(JoinSlices(slices), folder_.string()));
+  tensors.merge(joined);
+  return tensors;
 }
 
-absl::Status Checkpoint::ReadWeights(const TensorMap& targets) const {
-  return ReadFiles("model", targets);
+absl::StatusOr<StoredTensors> Checkpoint::Weights() const {
+  return TensorsOf({averaged_ ? kAverageFile : kTrainedFile, kFrozenFile});
 }
 
-absl::Status Checkpoint::ReadOptimizerState(const TensorMap& targets) const {
-  return ReadFiles("optimizer", targets);
+absl::Status Checkpoint::Read(const std::vector<std::string_view>& kinds,
+                              const TensorSlices& targets) const {
+  VLA_ASSIGN_OR_RETURN(StoredTensors tensors, TensorsOf(kinds));
+  const auto unfit = [&](const auto&... why) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(folder_.string(), why...));
+  };
+  for (const auto& [name, target] : targets) {
+    const auto stored = tensors.extract(name);
+    if (stored.empty()) return unfit(" lacks the model's tensor ", name);
+    if (stored.mapped().shape() != target.shape) {
+      return unfit(": ", name, " is ", FormatShape(stored.mapped().shape()),
+                   ", but the model needs ", FormatShape(target.shape));
+    }
+    VLA_RETURN_IF_ERROR(target.ReadFrom(stored.mapped()));
+  }
+  if (tensors.empty()) return absl::OkStatus();
+  return unfit(" has ", Quoted(tensors.begin()->first),
+               ", which the model lacks");
+}
+
+absl::Status Checkpoint::Restore(const TrainingState& state) const {
+  VLA_RETURN_IF_ERROR(Read({kTrainedFile, kFrozenFile}, state.Weights()));
+  VLA_RETURN_IF_ERROR(Read({kOptimizerFile}, state.optimizer));
+  if (state.average.empty()) return absl::OkStatus();
+  return Read({HasAverage(manifest_) ? kAverageFile : kTrainedFile},
+              state.average);
 }
 
 absl::StatusOr<Assets> Checkpoint::ReadAssets() const {
   Assets assets;
   for (const v1::Manifest::File& entry : manifest_.files()) {
-    if (entry.name().ends_with(".safetensors")) continue;
+    if (!KindOf(entry).empty() || IsShardIndex(entry.name())) continue;
     VLA_ASSIGN_OR_RETURN(assets[entry.name()],
                          ReadFile(folder_ / entry.name(), entry.size()));
   }
@@ -125,7 +208,9 @@ absl::StatusOr<std::unique_ptr<Model>> Checkpoint::LoadModel(
                        FamilyOf(manifest_.job())
                            .Build(manifest_.job(), manifest_.data(), assets));
   model->Allocate(device);
-  VLA_RETURN_IF_ERROR(ReadWeights(model->Tensors()));
+  VLA_RETURN_IF_ERROR(
+      Read({averaged_ ? kAverageFile : kTrainedFile, kFrozenFile},
+           WholeSlices(model->Tensors())));
   model->SetTraining(false);
   for (const auto& [name, tensor] : model->Tensors()) {
     tensor.set_requires_grad(false);

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 
@@ -30,150 +31,203 @@ absl::StatusOr<v1::Manifest::File> WriteTensors(const TensorMap& tensors,
       path, [&](FileWriter& file) { return WriteSafetensors(tensors, file); });
 }
 
+std::string CannotSave(const v1::Checkpoint& checkpoint) {
+  return absl::StrCat("cannot save the checkpoint of step ", checkpoint.step());
+}
+
 double ThreadSeconds() {
   timespec time = {};
   clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
   return absl::ToDoubleSeconds(absl::DurationFromTimespec(time));
 }
 
+template <typename Result>
+bool IsReady(const std::future<Result>& future) {
+  return future.valid() &&
+         future.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+}
+
 }  // namespace
 
 CheckpointWriter::CheckpointWriter(Destination destination,
                                    v1::Manifest manifest, Assets assets,
-                                   const TensorMap& weights,
-                                   TensorMap optimizer_state,
-                                   const Checkpoint* resumed,
+                                   const TrainingState& state,
+                                   const Checkpoint* resumed, Collective shards,
                                    Supervisor& supervisor)
     : destination_(std::move(destination)),
       manifest_(std::move(manifest)),
       assets_(std::move(assets)),
+      shards_(std::move(shards)),
       supervisor_(supervisor),
-      optimizer_{std::move(optimizer_state), {}} {
+      frozen_(OwnTensors(state.frozen)) {
   manifest_.set_format_version(kCheckpointFormat);
-  for (const auto& [name, tensor] : weights) {
-    (tensor.requires_grad() ? trained_.live : frozen_)[name] = tensor.detach();
-  }
   double gigabytes = 0;
-  for (const auto& [name, tensor] : trained_.live)
-    gigabytes += 3e-9 * static_cast<double>(tensor.nbytes());
+  for (const auto& [file, slices] :
+       {std::pair(kTrainedFile, &state.trained),
+        std::pair(kOptimizerFile, &state.optimizer),
+        std::pair(kAverageFile, &state.average)}) {
+    if (slices->empty()) continue;
+    staged_.push_back({OwnFile(file), OwnTensors(*slices), {}});
+    for (const auto& [name, tensor] : staged_.back().live)
+      gigabytes += 1e-9 * static_cast<double>(tensor.nbytes());
+  }
   cost_ = {gigabytes / 2, gigabytes};
   if (resumed == nullptr) return;
   for (const v1::Manifest::File& entry : resumed->manifest().files()) {
-    if (entry.name() == kFrozenFile) last_frozen_ = {resumed->folder(), entry};
+    if (entry.name() == OwnFile(kFrozenFile))
+      last_frozen_ = {resumed->folder(), entry};
   }
 }
 
-void CheckpointWriter::Staged::Copy() {
-  for (const auto& [name, tensor] : live) {
-    at::Tensor& copy = copies[name];
-    if (!copy.defined()) copy = HostBufferFor(tensor);
-    copy.copy_(tensor);
+std::string CheckpointWriter::OwnFile(std::string_view file) const {
+  return SliceFile(file, shards_.rank(), shards_.size());
+}
+
+TensorMap CheckpointWriter::OwnTensors(const TensorSlices& slices) const {
+  TensorMap tensors;
+  for (const auto& [name, slice] : slices) {
+    if (shards_.size() == 1) {
+      tensors[name] =
+          slice.is_whole() ? slice.values : slice.values.view(slice.shape);
+    } else if (slice.values.numel() > 0) {
+      tensors[SliceName(name, slice)] = slice.values;
+    }
   }
+  return tensors;
+}
+
+bool CheckpointWriter::writing() const {
+  return slices_.valid() && !IsReady(slices_);
 }
 
 absl::Status CheckpointWriter::Save(int64_t step,
                                     std::vector<std::string> due_suites) {
   VLA_RETURN_IF_ERROR(Finish());
-  const absl::Time start = absl::Now();
-  trained_.Copy();
-  optimizer_.Copy();
-  const double paused = absl::ToDoubleSeconds(absl::Now() - start);
+  std::string name = absl::StrFormat("step-%06d", step);
+  if (destination_.attempt > 1)
+    absl::StrAppend(&name, "-attempt-", destination_.attempt);
+  draft_ = {destination_.job_folder / name, {}, absl::Now()};
+  draft_.checkpoint.set_step(step);
+  draft_.checkpoint.set_path(draft_.folder.string());
+  draft_.checkpoint.mutable_due_suites()->Add(due_suites.begin(),
+                                              due_suites.end());
+  if (shards_.rank() == 0) {
+    supervisor_.OnWriting(draft_.partial());
+    supervisor_.OnWriting(draft_.folder);
+  }
+  for (Staged& staged : staged_) {
+    for (const auto& [key, tensor] : staged.live) {
+      at::Tensor& copy = staged.copies[key];
+      if (!copy.defined()) copy = HostBufferFor(tensor);
+      copy.copy_(tensor);
+    }
+  }
+  // The folder before this one now has its name, and this one is announced.
+  if (shards_.size() > 1) shards_.Barrier();
+  draft_.lost_seconds = absl::ToDoubleSeconds(absl::Now() - draft_.start);
   supervisor_.Log(absl::StrFormat("saving step %d; training paused for %.0f ms",
-                                  step, paused * 1000));
-  writing_ = std::async(
-      std::launch::async,
-      [=, this, suites = std::move(due_suites)]() -> absl::StatusOr<SaveCost> {
-        const double before = ThreadSeconds();
-        VLA_RETURN_IF_ERROR(WithContext(
-            Write(step, suites),
-            absl::StrCat("cannot save the checkpoint of step ", step)));
-        // Writing competes with training only where that runs on the cores.
-        const bool competes = trained_.live.begin()->second.is_cpu();
-        return SaveCost{paused + (competes ? ThreadSeconds() - before : 0),
-                        absl::ToDoubleSeconds(absl::Now() - start)};
-      });
+                                  step, draft_.lost_seconds * 1000));
+  if (shards_.size() == 1) {
+    completion_ = std::async(std::launch::async,
+                             [this] { return Complete(WriteSlices()); });
+  } else {
+    slices_ = std::async(std::launch::async, [this] { return WriteSlices(); });
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckpointWriter::Commit() {
+  if (!slices_.valid()) return absl::OkStatus();
+  absl::StatusOr<v1::Manifest> slices = slices_.get();
+  if (const absl::Status error = shards_.FirstError(slices.status());
+      !error.ok()) {
+    if (shards_.rank() == 0) RemoveAll(draft_.partial()).IgnoreError();
+    // A rank that left at once could get the first one killed before that.
+    shards_.Barrier();
+    return WithContext(error, CannotSave(draft_.checkpoint));
+  }
+  v1::Manifest all;
+  for (const std::string& bytes : shards_.Gather(slices->SerializeAsString()))
+    TORCH_CHECK(all.MergeFromString(bytes));
+  // Each kind together, so that a restart's ranks get equal shares to check.
+  std::ranges::sort(*all.mutable_files(), {}, &v1::Manifest::File::name);
+  if (shards_.rank() == 0)
+    completion_ =
+        std::async(std::launch::async, [this, all] { return Complete(all); });
   return absl::OkStatus();
 }
 
 absl::Status CheckpointWriter::Poll() {
-  const bool done =
-      writing_.valid() &&
-      writing_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
-  return done ? Finish() : absl::OkStatus();
+  if (IsReady(completion_)) {
+    VLA_ASSIGN_OR_RETURN(cost_, completion_.get());
+  }
+  return absl::OkStatus();
 }
 
 absl::Status CheckpointWriter::Finish() {
-  if (writing_.valid()) {
-    VLA_ASSIGN_OR_RETURN(cost_, writing_.get());
-  }
-  return absl::OkStatus();
+  VLA_RETURN_IF_ERROR(Commit());
+  if (completion_.valid()) completion_.wait();
+  return Poll();
 }
 
-absl::StatusOr<v1::Manifest::File> CheckpointWriter::WriteFrozen(
-    const fs::path& draft) const {
+absl::StatusOr<v1::Manifest::File> CheckpointWriter::WriteFrozen() const {
+  const std::string name = OwnFile(kFrozenFile);
+  const fs::path path = draft_.partial() / name;
   // A hard link stores them once, yet leaves every folder complete.
-  if (last_frozen_ && link((last_frozen_->folder / kFrozenFile).c_str(),
-                           (draft / kFrozenFile).c_str()) == 0) {
+  if (last_frozen_ &&
+      link((last_frozen_->folder / name).c_str(), path.c_str()) == 0)
     return last_frozen_->entry;
-  }
-  return WriteTensors(frozen_, draft / kFrozenFile);
+  return WriteTensors(frozen_, path);
 }
 
-absl::StatusOr<int64_t> CheckpointWriter::Fill(int64_t step,
-                                               const fs::path& draft,
-                                               const fs::path& folder) {
-  VLA_RETURN_IF_ERROR(MakeFolders(draft));
-
-  v1::Manifest manifest = manifest_;
-  manifest.set_step(step);
-  VLA_ASSIGN_OR_RETURN(*manifest.add_files(),
-                       WriteTensors(trained_.copies, draft / kTrainedFile));
-  VLA_ASSIGN_OR_RETURN(*manifest.add_files(),
-                       WriteTensors(optimizer_.copies, draft / kOptimizerFile));
-  if (!frozen_.empty()) {
-    VLA_ASSIGN_OR_RETURN(const v1::Manifest::File entry, WriteFrozen(draft));
-    *manifest.add_files() = entry;
-    last_frozen_ = {folder, entry};
+absl::StatusOr<v1::Manifest> CheckpointWriter::WriteSlices() {
+  const double before = ThreadSeconds();
+  VLA_RETURN_IF_ERROR(MakeFolders(draft_.partial()));
+  v1::Manifest written;
+  for (const Staged& staged : staged_) {
+    VLA_ASSIGN_OR_RETURN(
+        *written.add_files(),
+        WriteTensors(staged.copies, draft_.partial() / staged.file));
   }
+  if (!frozen_.empty()) {
+    VLA_ASSIGN_OR_RETURN(const v1::Manifest::File entry, WriteFrozen());
+    *written.add_files() = entry;
+    last_frozen_ = {draft_.folder, entry};
+  }
+  // Writing competes with training only where that runs on the cores.
+  if (shards_.device().is_cpu())
+    draft_.lost_seconds += ThreadSeconds() - before;
+  return written;
+}
+
+absl::Status CheckpointWriter::Publish(const v1::Manifest& slices) {
+  v1::Manifest manifest = manifest_;
+  manifest.set_step(draft_.checkpoint.step());
+  *manifest.mutable_files() = slices.files();
   for (const auto& asset : assets_) {
     VLA_ASSIGN_OR_RETURN(
         *manifest.add_files(),
-        WriteListed(draft / asset.first, [&](FileWriter& file) {
+        WriteListed(draft_.partial() / asset.first, [&](FileWriter& file) {
           return file.Append(asset.second);
         }));
   }
-  VLA_RETURN_IF_ERROR(WriteManifest(manifest, draft));
-  VLA_RETURN_IF_ERROR(PublishFolder(draft, folder));
-  int64_t bytes = 0;
+  VLA_RETURN_IF_ERROR(WriteManifest(manifest, draft_.partial()));
+  VLA_RETURN_IF_ERROR(PublishFolder(draft_.partial(), draft_.folder));
   for (const v1::Manifest::File& entry : manifest.files())
-    bytes += entry.size();
-  return bytes;
+    draft_.checkpoint.set_bytes(draft_.checkpoint.bytes() + entry.size());
+  supervisor_.OnCheckpoint(draft_.checkpoint);
+  return absl::OkStatus();
 }
 
-absl::Status CheckpointWriter::Write(
-    int64_t step, const std::vector<std::string>& due_suites) {
-  std::string name = absl::StrFormat("step-%06d", step);
-  if (destination_.attempt > 1) {
-    absl::StrAppend(&name, "-attempt-", destination_.attempt);
-  }
-  const fs::path folder = destination_.job_folder / name;
-  const fs::path draft = destination_.job_folder / (name + ".partial");
-  supervisor_.OnWriting(draft);
-  supervisor_.OnWriting(folder);
-  const absl::StatusOr<int64_t> bytes = Fill(step, draft, folder);
-  if (!bytes.ok()) {
-    // At once, since the coordinator's database may be on the same full disk.
-    RemoveAll(draft).IgnoreError();
-    return bytes.status();
-  }
-
-  v1::Checkpoint checkpoint;
-  checkpoint.set_step(step);
-  checkpoint.set_path(folder.string());
-  checkpoint.mutable_due_suites()->Add(due_suites.begin(), due_suites.end());
-  checkpoint.set_bytes(*bytes);
-  supervisor_.OnCheckpoint(checkpoint);
-  return absl::OkStatus();
+absl::StatusOr<SaveCost> CheckpointWriter::Complete(
+    const absl::StatusOr<v1::Manifest>& slices) {
+  const absl::Status status = slices.ok() ? Publish(*slices) : slices.status();
+  if (status.ok())
+    return SaveCost{draft_.lost_seconds,
+                    absl::ToDoubleSeconds(absl::Now() - draft_.start)};
+  // At once, since the coordinator's database may be on the same full disk.
+  RemoveAll(draft_.partial()).IgnoreError();
+  return WithContext(status, CannotSave(draft_.checkpoint));
 }
 
 }  // namespace vla

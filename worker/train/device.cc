@@ -69,17 +69,29 @@ void PhaseClock::Mark(std::string phase) {
   stamps_.push_back(std::move(stamp));
 }
 
+void PhaseClock::Resume(std::string phase) {
+  Mark(std::move(phase));
+  stamps_.back().resumes = true;
+}
+
 std::map<std::string, double> PhaseClock::Wait() const {
   if (const auto& last = stamps_.back().event) last->synchronize();
   std::map<std::string, double> seconds;
+  double interrupted = 0;
   for (size_t i = 1; i < stamps_.size(); ++i) {
     const Stamp& from = stamps_[i - 1];
     const Stamp& to = stamps_[i];
-    seconds[to.phase] +=
+    const double span =
         from.event && to.event
             ? from.event->elapsedTime(*to.event) / 1000
             : std::chrono::duration<double>(to.host_time - from.host_time)
                   .count();
+    if (to.phase.empty()) {
+      interrupted += span;
+    } else {
+      seconds[to.phase] +=
+          span + (to.resumes ? 0 : std::exchange(interrupted, 0));
+    }
   }
   return seconds;
 }

@@ -39,6 +39,11 @@ class PhaseClock {
   // What was given since the last mark belongs to `phase`.
   void Mark(std::string phase);
 
+  // What is given between these two belongs to `phase`, and not to that of the
+  // next mark.
+  void Interrupt() { Mark(""); }
+  void Resume(std::string phase);
+
   // Waits for the device to reach the last mark. Seconds by phase.
   std::map<std::string, double> Wait() const;
 
@@ -47,6 +52,7 @@ class PhaseClock {
     std::string phase;
     std::chrono::steady_clock::time_point host_time;
     std::optional<c10::Event> event;
+    bool resumes = false;
   };
 
   at::Device device_;

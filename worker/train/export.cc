@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "worker/train/checkpoint.h"
+#include "worker/weights/weights_writer.h"
 
 namespace vla {
 namespace {
@@ -18,15 +19,17 @@ absl::Status List(const fs::path& path, v1::Manifest& manifest) {
 }
 
 // People publish these folders, so it leaves out their paths and commands.
-absl::Status AddManifest(v1::Manifest manifest, const Assets& assets,
-                         const fs::path& folder) {
+absl::Status AddManifest(v1::Manifest manifest,
+                         const std::vector<std::string>& weights,
+                         const Assets& assets, const fs::path& folder) {
   v1::Job& job = *manifest.mutable_job();
   job.clear_output_dir();
   job.clear_evaluation();
   job.clear_pretrained();
   job.mutable_data()->clear_datasets();
   manifest.clear_files();
-  VLA_RETURN_IF_ERROR(List(folder / kTrainedFile, manifest));
+  for (const std::string& name : weights)
+    VLA_RETURN_IF_ERROR(List(folder / name, manifest));
   for (const auto& [name, content] : assets) {
     if (!Exists(folder / name)) {
       VLA_RETURN_IF_ERROR(WriteFileAtomically(folder / name, content));
@@ -44,29 +47,67 @@ absl::Status KeepOnly(const std::string& dataset, v1::DataProfile& data) {
   return absl::OkStatus();
 }
 
+WeightsFormat Choose(WeightsFormat format, const ExportOptions& options) {
+  format.type = options.type.value_or(format.type);
+  format.pickled = options.pickled.value_or(format.pickled);
+  if (options.max_shard_bytes) format.max_shard_bytes = options.max_shard_bytes;
+  return format;
+}
+
+absl::StatusOr<Exported> Fill(const fs::path& checkpoint,
+                              const ExportOptions& options,
+                              const fs::path& folder) {
+  VLA_ASSIGN_OR_RETURN(const Checkpoint opened,
+                       Checkpoint::Open(checkpoint, options.weights));
+  v1::Manifest manifest = opened.manifest();
+  const Family& family = FamilyOf(manifest.job());
+  VLA_ASSIGN_OR_RETURN(const Assets assets, opened.ReadAssets());
+  VLA_ASSIGN_OR_RETURN(const auto model,
+                       family.Build(manifest.job(), manifest.data(), assets));
+  VLA_ASSIGN_OR_RETURN(StoredTensors weights, opened.Weights());
+  std::vector<std::string> names;
+  for (const nn::Weight& weight : model->Weights()) {
+    const auto stored = weights.find(names.emplace_back(weight.name));
+    if (stored == weights.end() ||
+        weight.tensor.sizes() != stored->second.shape()) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          checkpoint.string(), " lacks the model's tensor ", weight.name,
+          " of ", FormatShape(weight.tensor.sizes())));
+    }
+  }
+  if (!options.dataset.empty())
+    VLA_RETURN_IF_ERROR(KeepOnly(options.dataset, *manifest.mutable_data()));
+
+  Exported exported = {opened.averaged(), {}};
+  VLA_ASSIGN_OR_RETURN(exported.warnings,
+                       family.Export(manifest, weights, assets, folder));
+  std::erase_if(
+      names, [&](const std::string& name) { return !weights.contains(name); });
+  VLA_ASSIGN_OR_RETURN(
+      const std::vector<std::string> files,
+      WriteWeights(weights, names, Choose(family.ExportFormat(), options),
+                   folder));
+  if (!family.ExportFormat().max_shard_bytes && files[0] != kTrainedFile) {
+    exported.warnings.push_back(absl::StrCat(
+        "This family's upstream tools look only for ", kTrainedFile,
+        ". For them, leave out --max-shard-size and --format."));
+  }
+  VLA_RETURN_IF_ERROR(AddManifest(manifest, files, assets, folder));
+  return exported;
+}
+
 }  // namespace
 
-absl::StatusOr<std::vector<std::string>> Export(const fs::path& checkpoint,
-                                                const std::string& dataset,
-                                                const fs::path& to) {
-  std::vector<std::string> warnings;
+absl::StatusOr<Exported> Export(const fs::path& checkpoint,
+                                const ExportOptions& options,
+                                const fs::path& to) {
+  Exported exported;
   VLA_RETURN_IF_ERROR(
       WriteFolderAtomically(to, [&](const fs::path& draft) -> absl::Status {
-        VLA_ASSIGN_OR_RETURN(
-            const Checkpoint opened,
-            Checkpoint::Open(checkpoint, Checkpoint::Use::kInference));
-        v1::Manifest manifest = opened.manifest();
-        if (!dataset.empty()) {
-          VLA_RETURN_IF_ERROR(KeepOnly(dataset, *manifest.mutable_data()));
-        }
-        VLA_ASSIGN_OR_RETURN(const auto model, opened.LoadModel(at::kCPU));
-        VLA_ASSIGN_OR_RETURN(const Assets assets, opened.ReadAssets());
-        VLA_ASSIGN_OR_RETURN(
-            warnings,
-            FamilyOf(manifest.job()).Export(manifest, *model, assets, draft));
-        return AddManifest(manifest, assets, draft);
+        VLA_ASSIGN_OR_RETURN(exported, Fill(checkpoint, options, draft));
+        return absl::OkStatus();
       }));
-  return warnings;
+  return exported;
 }
 
 }  // namespace vla

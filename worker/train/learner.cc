@@ -4,34 +4,77 @@
 #include <optional>
 #include <utility>
 
+#include "common/job/schedule.h"
 #include "worker/nn/autocast.h"
+#include "worker/nn/recomputation.h"
 #include "worker/train/losses.h"
+#include "worker/train/sharded_parameters.h"
+#include "worker/train/whole_parameters.h"
 
 namespace vla {
+namespace {
+
+std::unique_ptr<ParameterStore> MakeStore(const v1::TrainSettings& settings,
+                                          const Model& model,
+                                          const TrainedRates& rates,
+                                          const RankGroups& groups) {
+  if (settings.sharding() == v1::TrainSettings::NONE)
+    return std::make_unique<WholeParameters>(model, rates, groups.all);
+  return std::make_unique<ShardedParameters>(model, rates, settings, groups);
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<Learner>> Learner::Create(
-    const v1::TrainSettings& settings, Model& model, const Collective& ranks) {
-  model.Allocate(ranks.device());
-  VLA_ASSIGN_OR_RETURN(
-      FlatParameters parameters,
-      FlatParameters::Adopt(model, settings.optimizer(),
-                            std::bind_front(&Model::GroupOf, &model)));
-  return std::make_unique<Learner>(settings, model, ranks,
-                                   std::move(parameters));
+    const v1::TrainSettings& settings, Model& model, const Collective& ranks,
+    const std::string& host) {
+  VLA_ASSIGN_OR_RETURN(const TrainedRates rates,
+                       ApplyGroups(model, settings.optimizer(),
+                                   std::bind_front(&Model::GroupOf, &model)));
+  return std::make_unique<Learner>(settings, model, rates,
+                                   RankGroups::Form(settings, ranks, host));
 }
 
 Learner::Learner(const v1::TrainSettings& settings, Model& model,
-                 const Collective& ranks, FlatParameters parameters)
+                 const TrainedRates& rates, RankGroups groups)
     : model_(model),
-      ranks_(ranks),
+      groups_(std::move(groups)),
       bf16_(settings.precision() == v1::TrainSettings::BF16),
+      passes_((MicroBatches(settings) + ranks_.size() - 1) / ranks_.size()),
       terms_(model.LossTerms()),
-      parameters_(std::move(parameters)),
-      reducer_(parameters_, ranks),
-      optimizer_(parameters_, reducer_.gradients(), settings.optimizer()) {
+      store_(MakeStore(settings, model, rates, groups_)),
+      optimizer_(*store_, settings, groups_.shards) {
   std::vector<double> weights(terms_.size());
   std::ranges::transform(terms_, weights.begin(), &LossTerm::weight);
   term_weights_ = OnDevice(weights);
+  TakeOverBlocks(settings.recompute_every());
+}
+
+Learner::~Learner() {
+  for (nn::Block* block : model_.Blocks()) block->SetRunner(nullptr);
+}
+
+void Learner::TakeOverBlocks(int recompute_every) {
+  for (int number = 0; nn::Block* block : model_.Blocks()) {
+    nn::Tensors trained;
+    for (const nn::Weight& weight : block->Weights()) {
+      if (weight.tensor.requires_grad()) trained.push_back(weight.tensor);
+    }
+    const bool recomputes =
+        recompute_every > 0 && number % recompute_every == 0;
+    block->SetRunner([=, this](const nn::Tensors& inputs,
+                               const nn::Block::Body& body) {
+      return store_->RunBlock(number, inputs, [&](const nn::Tensors& given) {
+        return recomputes ? nn::Recompute(given, trained, body) : body(given);
+      });
+    });
+    ++number;
+  }
+}
+
+TrainingState Learner::State() const {
+  return {store_->TrainedWeights(), store_->frozen(), optimizer_.State(),
+          optimizer_.Average()};
 }
 
 at::Tensor Learner::OnDevice(const std::vector<double>& numbers) const {
@@ -59,34 +102,40 @@ PendingUpdate Learner::Update(const std::vector<MicroBatch>& micro_batches,
       own_counts.to(ranks_.device(), /*non_blocking=*/true);
   const Collective::Wait wait_for_counts = ranks_.StartSum(counts);
 
-  reducer_.BeginUpdate();
+  store_->BeginUpdate(clock);
   at::Tensor sums = at::zeros_like(counts);
   // So that a rank with no pass to run still reports every phase.
   clock.Mark("forward_seconds");
   clock.Mark("backward_seconds");
   for (const MicroBatch& micro_batch : micro_batches) {
+    store_->BeginPass(&micro_batch == &micro_batches.back());
     const at::Tensor pass_sums = Forward(micro_batch);
     sums += pass_sums.detach();
     clock.Mark("forward_seconds");
     wait_for_counts();
     clock.Mark("reduce_seconds");
-    if (&micro_batch == &micro_batches.back()) reducer_.BeginLastPass();
     // In a mixture, some samples may reach no parameter that is trained.
     if (pass_sums.requires_grad()) {
       (pass_sums.sum(1) * term_weights_ / counts.sum(1).clamp_min(1))
           .sum()
           .backward();
     }
+    store_->EndPass();
     clock.Mark("backward_seconds");
   }
-
+  // The other ranks may need this one's slices for passes of their own.
+  for (auto pass = std::ssize(micro_batches); pass < passes_; ++pass) {
+    store_->BeginPass(/*is_last=*/true);
+    store_->EndPass();
+  }
   wait_for_counts();
-  reducer_.Finish();
+  store_->EndUpdate();
   std::vector<double> paces(ranks_.size());
   paces[ranks_.rank()] = pace;
   const at::Tensor shared =
       at::cat({sums.flatten(),
-               OnDevice({requests.save ? 1.0 : 0.0, requests.stop ? 1.0 : 0.0}),
+               OnDevice({requests.save ? 1.0 : 0.0, requests.stop ? 1.0 : 0.0,
+                         requests.writing ? 1.0 : 0.0}),
                OnDevice(paces)});
   const Collective::Wait wait_for_shared = ranks_.StartSum(shared);
   clock.Mark("reduce_seconds");
@@ -116,6 +165,7 @@ UpdateResult Learner::Await(const PendingUpdate& update) const {
   const auto* number = update.numbers.const_data_ptr<double>() + 2 * cells;
   result.requests.save = *number++ > 0;
   result.requests.stop = *number++ > 0;
+  result.requests.writing = *number++ > 0;
   result.paces.assign(number, number + ranks_.size());
   result.grad_norm = number[ranks_.size()];
   return result;

@@ -9,8 +9,9 @@
 
 #include "worker/models/model.h"
 #include "worker/train/device.h"
-#include "worker/train/gradient_reducer.h"
 #include "worker/train/optimizer.h"
+#include "worker/train/rank_groups.h"
+#include "worker/train/training_state.h"
 
 namespace vla {
 
@@ -25,6 +26,8 @@ struct MicroBatch {
 struct Requests {
   bool save = false;
   bool stop = false;
+  // Its slices of a checkpoint are not yet on disk.
+  bool writing = false;
 };
 
 // The same on every rank, but for the times.
@@ -47,12 +50,15 @@ struct PendingUpdate {
 // Makes one update of a model at a time, together with the other ranks.
 class Learner {
  public:
-  // Takes over the model's memory, so fill its weights afterwards. `model` and
-  // `ranks` outlive the learner.
+  // Collective. Takes over the model's memory, so fill State() afterwards.
+  // `model` outlives the learner. `host` is as for RankGroups.
   static absl::StatusOr<std::unique_ptr<Learner>> Create(
-      const v1::TrainSettings& settings, Model& model, const Collective& ranks);
+      const v1::TrainSettings& settings, Model& model, const Collective& ranks,
+      const std::string& host = "");
+
   Learner(const v1::TrainSettings& settings, Model& model,
-          const Collective& ranks, FlatParameters parameters);
+          const TrainedRates& rates, RankGroups groups);
+  ~Learner();
 
   // `micro_batches` is this rank's share, which may be empty. Does not wait for
   // the device.
@@ -60,23 +66,28 @@ class Learner {
                        double rate_factor, Requests requests, double pace = 0);
   UpdateResult Await(const PendingUpdate& update) const;
 
-  const FlatParameters& parameters() const { return parameters_; }
+  const RankGroups& groups() const { return groups_; }
+  TrainingState State() const;
   // Those of the last update, clipped.
-  const at::Tensor& gradients() const { return reducer_.gradients(); }
-  TensorMap OptimizerState() const { return optimizer_.State(); }
+  TensorSlices Gradients() const {
+    return store_->SlicesOf(store_->gradients());
+  }
 
  private:
   at::Tensor OnDevice(const std::vector<double>& numbers) const;
+  void TakeOverBlocks(int recompute_every);
   // [terms, data sets].
   at::Tensor Forward(const MicroBatch& micro_batch) const;
 
   const Model& model_;
-  const Collective& ranks_;
+  RankGroups groups_;
+  const Collective& ranks_ = groups_.all;
   bool bf16_;
+  // Of the rank that has the most.
+  int passes_;
   std::vector<LossTerm> terms_;
   at::Tensor term_weights_;
-  FlatParameters parameters_;
-  GradientReducer reducer_;
+  std::unique_ptr<ParameterStore> store_;
   Optimizer optimizer_;
 };
 

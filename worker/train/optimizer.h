@@ -2,45 +2,53 @@
 #define VLA_WORKER_TRAIN_OPTIMIZER_H_
 
 #include <map>
-#include <utility>
 #include <vector>
 
-#include "worker/train/flat_parameters.h"
-#include "worker/weights/safetensors.h"
+#include "worker/collective/collective.h"
+#include "worker/train/parameter_store.h"
 
 namespace vla {
 
-// Fused AdamW with global clipping. It never waits for the device.
+// Fused AdamW with global clipping, and the moving average of its results, on a
+// rank's slices. It never waits for the device.
 class Optimizer {
  public:
-  // `gradients` has the layout of `parameters`, which outlives the optimizer.
-  Optimizer(const FlatParameters& parameters, at::Tensor gradients,
-            v1::OptimizerSettings settings);
+  // `store` outlives the optimizer. `shards` hold the other slices.
+  Optimizer(const ParameterStore& store, v1::TrainSettings settings,
+            Collective shards);
 
-  // Returns the gradients' norm before clipping, as a scalar on the device. If
-  // that is not finite, nothing changes.
+  // Collective. Returns the gradients' norm before clipping, as a scalar on the
+  // device. If that is not finite, nothing changes.
   at::Tensor Step(double rate_factor);
 
   // Not copies: "exp_avg/NAME" and "exp_avg_sq/NAME" for each parameter, and
   // "updates", which counts the steps that were not skipped.
-  TensorMap State() const;
+  TensorSlices State() const;
+  // By the parameters' names; empty unless the job keeps one. Fill it first.
+  TensorSlices Average() const;
 
  private:
-  // Stretches of the flat tensors that have one rate and decay.
+  // Stretches of the rows that have the same rates.
   struct Group {
-    std::vector<at::Tensor> values;
-    std::vector<at::Tensor> gradients;
-    std::vector<at::Tensor> means;
-    std::vector<at::Tensor> squares;
+    nn::Tensors values;
+    nn::Tensors gradients;
+    nn::Tensors means;
+    nn::Tensors squares;
+    nn::Tensors averages;
   };
 
-  const FlatParameters& parameters_;
-  v1::OptimizerSettings settings_;
-  at::Tensor gradients_;
+  void AddStretch(const ParameterStore::Trained& first, int64_t end);
+  at::Tensor GradientNorm() const;
+  void UpdateAverage(const at::Tensor& finite) const;
+
+  const ParameterStore& store_;
+  v1::TrainSettings settings_;
+  Collective shards_;
   at::Tensor means_;
   at::Tensor squares_;
+  at::Tensor averages_;
   at::Tensor updates_;
-  std::map<std::pair<double, double>, Group> groups_;
+  std::map<Rates, Group> groups_;
 };
 
 }  // namespace vla

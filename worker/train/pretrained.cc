@@ -30,26 +30,27 @@ std::vector<Source> SourcesOf(const v1::Job& job) {
   return sources;
 }
 
-absl::StatusOr<StoredTensors> Open(const v1::Pretrained& entry) {
+absl::StatusOr<StoredTensors> Open(const v1::Pretrained& entry,
+                                   bool check_sums) {
   const fs::path path = entry.path();
   if (!Exists(path / kManifestSumFile))
     return OpenWeights(path, entry.within());
-  VLA_ASSIGN_OR_RETURN(const Checkpoint checkpoint,
-                       Checkpoint::Open(path, Checkpoint::Use::kInference));
-  std::vector<std::string> names;
-  for (const v1::Manifest::File& file : checkpoint.manifest().files()) {
-    if (file.name().starts_with("model") &&
-        file.name().ends_with(".safetensors"))
-      names.push_back(file.name());
+  if (!entry.within().empty()) {
+    return absl::InvalidArgumentError(
+        path.string() +
+        " is a checkpoint, which has no dictionaries; remove `within`");
   }
-  return OpenTogether(path, names, entry.within());
+  VLA_ASSIGN_OR_RETURN(
+      const Checkpoint checkpoint,
+      Checkpoint::Open(path, v1::Weights::TRAINED, check_sums));
+  return checkpoint.Weights();
 }
 
 absl::StatusOr<Matching> MatchSource(const v1::Job& job,
                                      const v1::Pretrained& entry,
-                                     const TensorMap& model) {
+                                     const TensorMap& model, bool check_sums) {
   std::vector<std::string> idle;
-  VLA_ASSIGN_OR_RETURN(StoredTensors tensors, Open(entry));
+  VLA_ASSIGN_OR_RETURN(StoredTensors tensors, Open(entry, check_sums));
   if (tensors.empty())
     return absl::InvalidArgumentError(entry.path() + " holds no tensors");
   VLA_ASSIGN_OR_RETURN(tensors,
@@ -83,7 +84,8 @@ std::string Complaint(const Source& source, const Matching& matching,
 
 absl::StatusOr<PretrainedWeights> FindPretrained(const v1::Job& job,
                                                  const v1::Job& stored_job,
-                                                 const Model& model) {
+                                                 const Model& model,
+                                                 bool check_sums) {
   const TensorMap tensors = model.Tensors();
   const std::vector<Source> sources = SourcesOf(job);
   const std::vector<Source> stored = SourcesOf(stored_job);
@@ -92,7 +94,8 @@ absl::StatusOr<PretrainedWeights> FindPretrained(const v1::Job& job,
   for (const Source& source : sources) {
     VLA_ASSIGN_OR_RETURN(
         Matching matching,
-        WithContext(MatchSource(job, source.entry, tensors), source.key));
+        WithContext(MatchSource(job, source.entry, tensors, check_sums),
+                    source.key));
     found.filling.Add(matching.fills, source.key);
     matchings.push_back(std::move(matching));
   }

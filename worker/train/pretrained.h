@@ -20,10 +20,11 @@ struct PretrainedWeights {
 
 // Opens the job's sources and matches them with the model, whose tensors need
 // no memory yet. `job` has local paths; `stored_job` is the same with the paths
-// as the user knows them.
+// as the user knows them. `check_sums` is as for Checkpoint::Open().
 absl::StatusOr<PretrainedWeights> FindPretrained(const v1::Job& job,
                                                  const v1::Job& stored_job,
-                                                 const Model& model);
+                                                 const Model& model,
+                                                 bool check_sums = true);
 
 }  // namespace vla
 

@@ -1,6 +1,7 @@
 #ifndef VLA_WORKER_TRAIN_RUN_H_
 #define VLA_WORKER_TRAIN_RUN_H_
 
+#include <string>
 #include <vector>
 
 #include "worker/collective/collective.h"
@@ -27,6 +28,8 @@ struct Run {
   int past_failures = 0;
   // For manifests and events: it has hf:// where `job` has the local copy.
   const v1::Job* stored_job = &job;
+  // The same for the ranks of one host.
+  std::string host = {};
 };
 
 }  // namespace vla

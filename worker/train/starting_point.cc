@@ -40,16 +40,10 @@ absl::StatusOr<std::optional<Checkpoint>> NewestWholeCheckpoint(
     const Run& run) {
   absl::Status first_error;
   for (const fs::path& folder : run.resume_from) {
-    auto checkpoint = Checkpoint::Open(folder, Checkpoint::Use::kResume);
+    auto checkpoint = Checkpoint::OpenToResume(folder, run.ranks);
     const absl::Status& status = checkpoint.status();
-    if (!status.ok() && !absl::IsDataLoss(status) &&
-        !absl::IsNotFound(status)) {
+    if (!status.ok() && !absl::IsDataLoss(status) && !absl::IsNotFound(status))
       return status;
-    }
-    if (!run.ranks.AllAgree(status.ok() ? 1 : 0)) {
-      return absl::UnavailableError("only some ranks can read " +
-                                    folder.string());
-    }
     if (status.ok()) return *std::move(checkpoint);
     Warn(run, absl::StrCat("skipping a checkpoint: ", status.message()));
     first_error.Update(status);
@@ -98,8 +92,11 @@ absl::StatusOr<v1::DataProfile> ResumedProfile(const Run& run,
 }
 
 std::string Describe(const v1::Platform& platform) {
-  return absl::StrCat(Counted(platform.ranks(), "rank"), ", ",
-                      platform.kernels(), ", LibTorch ", platform.libtorch());
+  return absl::StrCat(
+      Counted(platform.ranks(), "rank"),
+      platform.shards() > 1 ? absl::StrCat(" in ", platform.shards(), " shards")
+                            : "",
+      ", ", platform.kernels(), ", LibTorch ", platform.libtorch());
 }
 
 }  // namespace
@@ -124,15 +121,15 @@ absl::StatusOr<StartingPoint> FindStartingPoint(const Run& run) {
   const v1::Manifest& manifest = start.checkpoint->manifest();
   VLA_ASSIGN_OR_RETURN(start.assets, start.checkpoint->ReadAssets());
   VLA_ASSIGN_OR_RETURN(start.data, ResumedProfile(run, manifest));
-  const std::string then = Describe(manifest.platform());
-  const std::string now =
-      Describe(DescribePlatform(run.ranks.device(), run.ranks.size()));
-  if (then != now) {
-    Warn(run,
-         absl::StrCat("moving from (", then, ") to (", now,
-                      "): the batches stay the same, the rounding does not"));
-  }
   return start;
+}
+
+void WarnOfMove(const Run& run, const v1::Platform& then,
+                const v1::Platform& now) {
+  if (Describe(then) == Describe(now)) return;
+  Warn(run,
+       absl::StrCat("moving from (", Describe(then), ") to (", Describe(now),
+                    "): the batches stay the same, the rounding does not"));
 }
 
 }  // namespace vla

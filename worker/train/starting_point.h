@@ -20,6 +20,10 @@ struct StartingPoint {
 // every checkpoint is damaged, or if the data has changed without leave.
 absl::StatusOr<StartingPoint> FindStartingPoint(const Run& run);
 
+// If the two round differently.
+void WarnOfMove(const Run& run, const v1::Platform& then,
+                const v1::Platform& now);
+
 }  // namespace vla
 
 #endif  // VLA_WORKER_TRAIN_STARTING_POINT_H_

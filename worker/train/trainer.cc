@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "common/base/text.h"
+#include "worker/train/footprint.h"
 #include "worker/train/learner.h"
 #include "worker/train/loader.h"
 #include "worker/train/plan.h"
@@ -25,13 +26,9 @@ double SecondsSince(absl::Time start) {
 }
 
 std::string Summarize(const Model& model, const v1::DataProfile& data,
-                      const Plan& plan) {
-  int64_t trained = 0;
-  int64_t frozen = 0;
-  for (const nn::Weight& weight : model.Weights()) {
-    if (!weight.is_parameter) continue;
-    (weight.tensor.requires_grad() ? trained : frozen) += weight.tensor.numel();
-  }
+                      const Plan& plan, const v1::TrainSettings& train,
+                      int shards) {
+  const auto [trained, frozen, buffers] = CountParameters(model);
   std::string text =
       absl::StrCat("training ", FormatCount(trained), " parameters");
   if (frozen > 0) absl::StrAppend(&text, " (", FormatCount(frozen), " frozen)");
@@ -50,13 +47,19 @@ std::string Summarize(const Model& model, const v1::DataProfile& data,
                               static_cast<double>(data.training_samples()),
                           data.datasets(i).name());
   }
+  if (shards > 1) {
+    absl::StrAppend(
+        &text,
+        train.sharding() == v1::TrainSettings::FULL ? "; weights and" : ";",
+        " optimizer state in ", shards, " shards");
+  }
   return text;
 }
 
 // The loop over the steps of one attempt.
 class Trainer {
  public:
-  // `writer` is null on every rank but the first.
+  // `writer` is null on the ranks that only replicate others.
   Trainer(const Run& run, const Plan& plan, Loader& loader, Learner& learner,
           CheckpointWriter* writer)
       : run_(run),
@@ -119,7 +122,7 @@ class Trainer {
   // Only rank 0 asks for a save, or else each rank would cause its own.
   Requests OwnRequests(int64_t step) {
     bool save = false;
-    if (writer_) {
+    if (run_.ranks.rank() == 0) {
       const int64_t wanted = run_.supervisor.SaveWanted();
       save = (wanted > covered_step_ && wanted <= step) || IsTimeToSave();
     }
@@ -127,7 +130,9 @@ class Trainer {
       covered_step_ = step;
       last_save_ = absl::Now();
     }
-    return {.save = save, .stop = run_.supervisor.StopRequested()};
+    return {.save = save,
+            .stop = run_.supervisor.StopRequested(),
+            .writing = writer_ && writer_->writing()};
   }
 
   bool IsTimeToSave() const {
@@ -154,6 +159,8 @@ class Trainer {
                   ? 0
                   : own_seconds / static_cast<double>(launched.samples);
       if (run_.ranks.rank() == 0) Report(launched, result);
+      if (writer_ && !result.requests.writing)
+        VLA_RETURN_IF_ERROR(writer_->Commit());
       VLA_RETURN_IF_ERROR(CountSkips(launched.step, result));
     }
     return absl::OkStatus();
@@ -233,26 +240,34 @@ class Trainer {
   absl::Time last_log_ = absl::InfinitePast();
 };
 
-// Gives a new run its weights, and returns lines about them. Only the first
-// rank makes them, since processors round the same random numbers differently.
+// Gives a new run its weights, and returns lines about them. Of the ranks that
+// hold a slice only one makes it, since processors round the same random
+// numbers differently.
 absl::StatusOr<std::vector<std::string>> FillWeights(const Run& run,
                                                      const Model& model,
                                                      const Learner& learner) {
+  const Collective& replicas = learner.groups().replicas;
+  const TrainingState state = learner.State();
+  const TensorSlices weights = state.Weights();
   PretrainedWeights pretrained;
-  if (run.ranks.rank() == 0) {
+  if (replicas.rank() == 0) {
     VLA_ASSIGN_OR_RETURN(pretrained,
-                         FindPretrained(run.job, *run.stored_job, model));
-    for (const std::string& warning : pretrained.warnings)
-      run.supervisor.OnWarning(warning);
+                         FindPretrained(run.job, *run.stored_job, model,
+                                        /*check_sums=*/run.ranks.rank() == 0));
+    for (const std::string& warning : pretrained.warnings) {
+      if (run.ranks.rank() == 0) run.supervisor.OnWarning(warning);
+    }
     VLA_RETURN_IF_ERROR(pretrained.filling.Apply(
-        model, run.job.train().seed(),
+        model, weights, run.job.train().seed(),
         [&] { run.supervisor.OnActivity(Supervisor::Activity::kStarting); }));
   }
-  run.ranks.CopyFromFirstRank(learner.parameters().values());
-  for (const auto& [name, tensor] : model.Tensors()) {
-    if (tensor.requires_grad()) continue;
-    run.ranks.CopyFromFirstRank(tensor.as_strided({tensor.numel()}, {1}));
+  for (const auto& [name, slice] : weights) {
+    const at::Tensor& values = slice.values;
+    if (values.numel() > 0)
+      replicas.CopyFromFirstRank(values.as_strided({values.numel()}, {1}));
   }
+  for (const auto& [name, slice] : state.average)
+    slice.values.copy_(weights.at(name).values);
   return pretrained.report;
 }
 
@@ -268,33 +283,34 @@ absl::Status Train(const Run& run) {
       FamilyOf(run.job).Build(run.job, start.data, start.assets));
   // Before the weights, so that the first batch is read while they are.
   Loader loader(plan, run.data, *model, run.ranks, done + 1, run.job.data());
-  VLA_ASSIGN_OR_RETURN(const std::unique_ptr<Learner> learner,
-                       Learner::Create(run.job.train(), *model, run.ranks));
+  VLA_ASSIGN_OR_RETURN(
+      const std::unique_ptr<Learner> learner,
+      Learner::Create(run.job.train(), *model, run.ranks, run.host));
+  const RankGroups& groups = learner->groups();
+  v1::Manifest manifest;
+  *manifest.mutable_job() = *run.stored_job;
+  *manifest.mutable_data() = start.data;
+  *manifest.mutable_platform() =
+      DescribePlatform(run.ranks.device(), run.ranks.size());
+  manifest.mutable_platform()->set_shards(groups.shards.size());
+
   std::vector<std::string> loaded;
   if (resumed) {
-    VLA_RETURN_IF_ERROR(resumed->ReadWeights(model->Tensors()));
-    VLA_RETURN_IF_ERROR(resumed->ReadOptimizerState(learner->OptimizerState()));
+    WarnOfMove(run, resumed->manifest().platform(), manifest.platform());
+    VLA_RETURN_IF_ERROR(resumed->Restore(learner->State()));
     run.supervisor.Log("resuming from " + resumed->folder().string());
   } else {
     VLA_ASSIGN_OR_RETURN(loaded, FillWeights(run, *model, *learner));
   }
 
-  std::optional<CheckpointWriter> writer;
   if (run.ranks.rank() == 0) {
-    v1::Manifest manifest;
-    *manifest.mutable_job() = *run.stored_job;
-    *manifest.mutable_data() = start.data;
-    *manifest.mutable_platform() =
-        DescribePlatform(run.ranks.device(), run.ranks.size());
-    writer.emplace(run.destination, manifest, start.assets, model->Tensors(),
-                   learner->OptimizerState(), resumed, run.supervisor);
-
     v1::TrainingStart report;
     report.set_step(done);
     report.set_epoch(plan.Epoch(done));
     report.set_total_steps(plan.total_steps());
     report.set_training_samples(start.data.training_samples());
-    report.set_summary(Summarize(*model, start.data, plan));
+    report.set_summary(Summarize(*model, start.data, plan, run.job.train(),
+                                 groups.shards.size()));
     for (const std::string& line : loaded) report.add_weights(Printable(line));
     run.supervisor.OnStart(report);
     if (!resumed && plan.warmup_steps() > plan.total_steps()) {
@@ -302,6 +318,11 @@ absl::Status Train(const Run& run) {
           absl::StrCat("the run ends before its warm-up of ",
                        Counted(plan.warmup_steps(), "step"), " does"));
     }
+  }
+  std::optional<CheckpointWriter> writer;
+  if (groups.replicas.rank() == 0) {
+    writer.emplace(run.destination, manifest, start.assets, learner->State(),
+                   resumed, groups.shards, run.supervisor);
     if (!resumed && plan.SavesAfter(0)) {
       VLA_RETURN_IF_ERROR(writer->Save(0, plan.SuitesDueAfter(0)));
     }

@@ -25,27 +25,61 @@ std::vector<Filling::Fill> Filling::VisibleFills(
   return visible;
 }
 
-absl::Status Filling::Apply(const nn::Module& model, uint64_t seed,
+absl::Status Filling::FillSlice(const nn::Weight& weight,
+                                const TensorSlice& slice, uint64_t seed) const {
+  const std::vector<Fill> fills = VisibleFills(weight);
+  const auto check = [&](const Fill& fill, const at::Tensor& read) {
+    // A sum needs no memory, and passes on any NaN or infinity.
+    if (!weight.is_parameter || std::isfinite(read.sum().item<double>()))
+      return absl::OkStatus();
+    return absl::FailedPreconditionError(absl::StrCat(
+        fill.source, ": ", weight.name,
+        " has values that are not finite. Start from other weights."));
+  };
+  if (fills.size() == 1 && slice.shape == fills[0].stored.shape()) {
+    VLA_RETURN_IF_ERROR(
+        WithContext(slice.ReadFrom(fills[0].stored), fills[0].source));
+    return check(fills[0], slice.values);
+  }
+  // Random numbers come only for a whole tensor.
+  const at::Tensor whole = nn::InitialValues(weight, seed);
+  const int64_t end = slice.first + slice.values.numel();
+  for (const Fill& fill : fills) {
+    const int64_t row = whole.numel() / whole.size(0);
+    const int64_t first_row = slice.first / row;
+    const int64_t rows =
+        std::min((end + row - 1) / row, fill.stored.shape()[0]) - first_row;
+    if (rows <= 0) continue;
+    at::Tensor corner = whole.narrow(0, first_row, rows);
+    for (int64_t dim = 1; dim < corner.dim(); ++dim)
+      corner = corner.narrow(dim, 0, fill.stored.shape()[dim]);
+    VLA_RETURN_IF_ERROR(WithContext(
+        fill.stored.Narrow(0, first_row, rows).ReadInto(corner), fill.source));
+    VLA_RETURN_IF_ERROR(check(fill, corner));
+  }
+  slice.values.copy_(
+      whole.flatten().slice(0, slice.first, end).view_as(slice.values));
+  return absl::OkStatus();
+}
+
+absl::Status Filling::Apply(const nn::Module& model, const TensorSlices& slices,
+                            uint64_t seed,
                             absl::FunctionRef<void()> after_each) const {
   for (const nn::Weight& weight : model.Weights()) {
-    const std::vector<Fill> fills = VisibleFills(weight);
-    if (fills.empty() || weight.tensor.sizes() != fills[0].stored.shape())
-      weight.tensor.detach().copy_(nn::InitialValues(weight, seed));
-    for (const auto& [stored, source] : fills) {
-      at::Tensor corner = weight.tensor.detach();
-      for (int64_t dim = 0; dim < corner.dim(); ++dim)
-        corner = corner.narrow(dim, 0, stored.shape()[dim]);
-      VLA_RETURN_IF_ERROR(WithContext(stored.ReadInto(corner), source));
-      // A sum needs no memory, and passes on any NaN or infinity.
-      if (weight.is_parameter && !std::isfinite(corner.sum().item<double>())) {
-        return absl::FailedPreconditionError(absl::StrCat(
-            source, ": ", weight.name,
-            " has values that are not finite. Start from other weights."));
-      }
-    }
+    const TensorSlice& slice = slices.at(weight.name);
+    if (slice.values.numel() > 0)
+      VLA_RETURN_IF_ERROR(FillSlice(weight, slice, seed));
     after_each();
   }
   return absl::OkStatus();
+}
+
+absl::Status Filling::Apply(const nn::Module& model, uint64_t seed,
+                            absl::FunctionRef<void()> after_each) const {
+  TensorSlices slices;
+  for (const nn::Weight& weight : model.Weights())
+    slices[weight.name] = TensorSlice::Whole(weight.tensor);
+  return Apply(model, slices, seed, after_each);
 }
 
 std::string Filling::Describe(const nn::Module& model) const {

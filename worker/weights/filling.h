@@ -8,7 +8,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "worker/nn/module.h"
-#include "worker/weights/stored_tensor.h"
+#include "worker/weights/tensor_slice.h"
 
 namespace vla {
 
@@ -20,9 +20,13 @@ class Filling {
   void Add(const StoredTensors& fills, const std::string& source);
   bool Touches(const std::string& name) const { return fills_.contains(name); }
 
-  // Reads one tensor at a time. What no file covers gets the values of
+  // Fills a slice of each of the model's tensors, one at a time, and reads no
+  // more than that. What no file covers gets the values of
   // Module::Initialize(), and nothing else is initialised. Refuses a parameter
   // that is not finite.
+  absl::Status Apply(const nn::Module& model, const TensorSlices& slices,
+                     uint64_t seed, absl::FunctionRef<void()> after_each) const;
+  // The same for all of a model that has memory.
   absl::Status Apply(const nn::Module& model, uint64_t seed,
                      absl::FunctionRef<void()> after_each) const;
 
@@ -36,6 +40,9 @@ class Filling {
   };
   // From the last that covers the whole tensor, if any does.
   std::vector<Fill> VisibleFills(const nn::Weight& weight) const;
+
+  absl::Status FillSlice(const nn::Weight& weight, const TensorSlice& slice,
+                         uint64_t seed) const;
 
   std::map<std::string, std::vector<Fill>> fills_;
 };

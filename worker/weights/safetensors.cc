@@ -39,10 +39,6 @@ constexpr auto kTypes =
                              {"U8", at::kByte},
                              {"BOOL", at::kBool}});
 
-std::span<char> BytesOf(const at::Tensor& contiguous) {
-  return {static_cast<char*>(contiguous.data_ptr()), contiguous.nbytes()};
-}
-
 std::string Describe(at::ScalarType type, at::IntArrayRef shape) {
   return c10::toString(type) + FormatShape(shape);
 }
@@ -107,10 +103,11 @@ absl::StatusOr<StoredTensors> TensorsIn(
 
 }  // namespace
 
-absl::Status WriteSafetensors(const TensorMap& tensors, FileWriter& file) {
+absl::Status WriteSafetensors(const TensorMap& outline,
+                              const TensorSource& source, FileWriter& file) {
   // Wider types first, so that every tensor is aligned.
-  std::vector<std::pair<std::string, at::Tensor>> ordered(tensors.begin(),
-                                                          tensors.end());
+  std::vector<std::pair<std::string, at::Tensor>> ordered(outline.begin(),
+                                                          outline.end());
   std::ranges::stable_sort(ordered, std::greater(), [](const auto& entry) {
     return entry.second.itemsize();
   });
@@ -131,11 +128,17 @@ absl::Status WriteSafetensors(const TensorMap& tensors, FileWriter& file) {
   VLA_RETURN_IF_ERROR(file.Append({length.data(), length.size()}));
   VLA_RETURN_IF_ERROR(file.Append(text));
   for (const auto& [name, tensor] : ordered) {
-    const at::Tensor plain = tensor.detach().cpu().contiguous();
+    VLA_ASSIGN_OR_RETURN(const at::Tensor values, source(name));
+    const at::Tensor plain = values.detach().cpu().contiguous();
     const std::span<char> bytes = BytesOf(plain);
     VLA_RETURN_IF_ERROR(file.Append({bytes.data(), bytes.size()}));
   }
   return absl::OkStatus();
+}
+
+absl::Status WriteSafetensors(const TensorMap& tensors, FileWriter& file) {
+  return WriteSafetensors(
+      tensors, [&](const std::string& name) { return tensors.at(name); }, file);
 }
 
 absl::Status WriteSafetensors(const TensorMap& tensors, const fs::path& path) {

@@ -16,6 +16,15 @@ namespace vla {
 
 using TensorMap = std::map<std::string, at::Tensor>;
 
+// Gives the values of a tensor that is about to be written.
+using TensorSource =
+    std::function<absl::StatusOr<at::Tensor>(const std::string& name)>;
+
+// Takes only names, shapes and types from `outline`, and asks for one tensor at
+// a time.
+absl::Status WriteSafetensors(const TensorMap& outline,
+                              const TensorSource& source, FileWriter& file);
+
 // The tensors may have any device and strides. Equal tensors give equal bytes.
 absl::Status WriteSafetensors(const TensorMap& tensors, FileWriter& file);
 // Writes and syncs a whole file.

@@ -16,10 +16,6 @@ constexpr size_t kMaxDimensions = 16;
 constexpr int64_t kMaxRepeatedElements = 1 << 26;
 constexpr int64_t kPieceBytes = 4 << 20;
 
-std::span<char> BytesOf(const at::Tensor& contiguous) {
-  return {static_cast<char*>(contiguous.data_ptr()), contiguous.nbytes()};
-}
-
 }  // namespace
 
 StoredTensor::StoredTensor(Layout layout, Storage storage)
@@ -64,7 +60,8 @@ StoredTensor StoredTensor::Holding(const at::Tensor& tensor) {
   const at::Tensor plain = tensor.detach().cpu().contiguous();
   return {{plain.scalar_type(), plain.sizes().vec(), plain.strides().vec()},
           [plain](int64_t offset, std::span<char> out) {
-            std::ranges::copy(BytesOf(plain).subspan(offset, out.size()), out.begin());
+            std::ranges::copy(BytesOf(plain).subspan(offset, out.size()),
+                              out.begin());
             return absl::OkStatus();
           }};
 }
@@ -124,6 +121,30 @@ absl::Status StoredTensor::ReadInto(const at::Tensor& target) const {
     VLA_RETURN_IF_ERROR(
         Narrow(dim, start, length)
             .ReadInto(target.detach().narrow(dim, start, length)));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status StoredTensor::ReadRangeInto(int64_t first,
+                                         const at::Tensor& target) const {
+  const int64_t length = target.numel();
+  TORCH_CHECK(length == 0 || (first >= 0 && first + length <= numel()));
+  if (length == 0) return absl::OkStatus();
+  if (length == numel()) return ReadInto(target.view(shape()));
+  // Part of a row, whole rows, and part of a row.
+  const int64_t dim =
+      std::ranges::find_if(shape(), [](int64_t size) { return size > 1; }) -
+      shape().begin();
+  const int64_t row = numel() / shape()[dim];
+  for (int64_t done = 0; done < length;) {
+    const int64_t within = (first + done) % row;
+    const int64_t rows =
+        within == 0 ? std::max<int64_t>((length - done) / row, 1) : 1;
+    const int64_t count = std::min(rows * row - within, length - done);
+    VLA_RETURN_IF_ERROR(
+        Narrow(dim, (first + done) / row, rows)
+            .ReadRangeInto(within, target.narrow(0, done, count)));
+    done += count;
   }
   return absl::OkStatus();
 }

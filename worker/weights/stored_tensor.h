@@ -47,8 +47,7 @@ class StoredTensor {
   // `target` has the stored shape, and any type, device and strides. It passes
   // through memory in pieces of a few MB.
   absl::Status ReadInto(const at::Tensor& target) const;
-  // The elements from `first` on, in row-major order, into a contiguous `target`
-  // of any shape.
+  // The elements from `first` on, in row-major order, into the row `target`.
   absl::Status ReadRangeInto(int64_t first, const at::Tensor& target) const;
 
  private:
@@ -65,6 +64,10 @@ using StoredTensors = std::map<std::string, StoredTensor>;
 // The storage that begins `start` bytes into the file.
 StoredTensor::Storage StorageIn(std::shared_ptr<const FileReader> file,
                                 int64_t start);
+
+inline std::span<char> BytesOf(const at::Tensor& contiguous) {
+  return {static_cast<char*>(contiguous.data_ptr()), contiguous.nbytes()};
+}
 
 // "[3, 224, 224]".
 std::string FormatShape(at::IntArrayRef shape);

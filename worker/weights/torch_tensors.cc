@@ -19,12 +19,12 @@ using Kind = PickleValue::Kind;
 constexpr int kMaxDepth = 32;
 constexpr size_t kMaxListed = 64;
 
-struct TypeName {
+struct TorchType {
   std::string_view storage;
   std::string_view dtype;
   at::ScalarType type;
 };
-constexpr auto kTypes = std::to_array<TypeName>(
+constexpr auto kTorchTypes = std::to_array<TorchType>(
     {{"DoubleStorage", "float64", at::kDouble},
      {"FloatStorage", "float32", at::kFloat},
      {"HalfStorage", "float16", at::kHalf},
@@ -72,7 +72,7 @@ std::optional<at::ScalarType> TypeNamed(std::string_view global) {
   if (!absl::ConsumePrefix(&global, "torch.") || global.empty())
     return std::nullopt;
   absl::ConsumePrefix(&global, "cuda.");
-  for (const TypeName& entry : kTypes) {
+  for (const TorchType& entry : kTorchTypes) {
     if (global == entry.storage || global == entry.dtype) return entry.type;
   }
   return std::nullopt;
@@ -176,11 +176,11 @@ class Collector {
   int64_t visits_ = 0;
 };
 
-const PickleValue* Unwrapped(const PickleValue* value, int depth) {
+const PickleValue* WeightsWithin(const PickleValue* value, int depth) {
   for (const std::string_view key : kWrapperKeys) {
     const PickleValue* inner = value->Find(key);
     if (inner && inner->kind == Kind::kDict && depth < kMaxDepth)
-      return Unwrapped(inner, depth + 1);
+      return WeightsWithin(inner, depth + 1);
   }
   return value;
 }
@@ -232,7 +232,7 @@ absl::StatusOr<StorageId> StorageId::From(const PickleValue& persistent) {
 absl::StatusOr<StoredTensors> FindTensors(const PickleValue& root,
                                           const std::string& within,
                                           const TorchStorages& storages) {
-  const PickleValue* start = Unwrapped(&root, 0);
+  const PickleValue* start = WeightsWithin(&root, 0);
   if (!within.empty()) {
     VLA_ASSIGN_OR_RETURN(start, Descend(root, within));
   }

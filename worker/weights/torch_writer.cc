@@ -4,11 +4,16 @@
 #include <torch/csrc/jit/serialization/pickler.h>
 
 namespace vla {
+namespace {
 
-std::string TorchFileBytes(const TensorMap& tensors) {
+absl::Status WriteArchive(
+    const TensorMap& outline, const TensorSource& source,
+    absl::FunctionRef<absl::Status(std::string_view)> append) {
   c10::Dict<std::string, at::Tensor> dictionary;
-  for (const auto& [name, tensor] : tensors)
-    dictionary.insert(name, tensor.detach().cpu().clone());
+  for (const auto& [name, tensor] : outline) {
+    // The pickler wants storages, but never touches their pages.
+    dictionary.insert(name, at::empty(tensor.sizes(), tensor.scalar_type()));
+  }
   // torch::pickle_save would tag the dictionary, and weights_only refuses that.
   std::string pickle;
   torch::jit::Pickler pickler(
@@ -18,19 +23,43 @@ std::string TorchFileBytes(const TensorMap& tensors) {
   pickler.pushIValue(dictionary);
   pickler.stop();
 
-  std::string file;
+  absl::Status status;
   caffe2::serialize::PyTorchStreamWriter archive(
       [&](const void* bytes, size_t size) {
-        file.append(static_cast<const char*>(bytes), size);
+        if (status.ok())
+          status = append({static_cast<const char*>(bytes), size});
         return size;
       });
   archive.writeRecord("data.pkl", pickle.data(), pickle.size());
-  int number = 0;
-  for (const at::Tensor& tensor : pickler.tensorData()) {
-    archive.writeRecord(absl::StrCat("data/", number++),
-                        tensor.const_data_ptr(), tensor.nbytes());
+  for (int number = 0; const auto& [name, tensor] : outline) {
+    VLA_ASSIGN_OR_RETURN(const at::Tensor values, source(name));
+    const at::Tensor plain = values.detach().cpu().contiguous();
+    archive.writeRecord(absl::StrCat("data/", number++), plain.const_data_ptr(),
+                        plain.nbytes());
+    VLA_RETURN_IF_ERROR(status);
   }
   archive.writeEndOfFile();
+  return status;
+}
+
+}  // namespace
+
+absl::Status WriteTorchFile(const TensorMap& outline,
+                            const TensorSource& source, FileWriter& file) {
+  return WriteArchive(outline, source, [&](std::string_view bytes) {
+    return file.Append(bytes);
+  });
+}
+
+std::string TorchFileBytes(const TensorMap& tensors) {
+  std::string file;
+  WriteArchive(
+      tensors, [&](const std::string& name) { return tensors.at(name); },
+      [&](std::string_view bytes) {
+        file.append(bytes);
+        return absl::OkStatus();
+      })
+      .IgnoreError();
   return file;
 }
 

@@ -7,7 +7,12 @@
 
 namespace vla {
 
-// A .pth file of a few small tensors, which torch.load reads with weights_only.
+// A file that torch.load reads with weights_only. The arguments are as for
+// WriteSafetensors().
+absl::Status WriteTorchFile(const TensorMap& outline,
+                            const TensorSource& source, FileWriter& file);
+
+// The same for a few small tensors.
 std::string TorchFileBytes(const TensorMap& tensors);
 
 }  // namespace vla

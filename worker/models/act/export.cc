@@ -60,11 +60,14 @@ constexpr auto kRobotAxes = std::to_array<RobotAxis>(
 
 // The elements that a robot lacks are zero, so leaving them out changes
 // nothing.
-absl::StatusOr<at::Tensor> ReadFor(const v1::DatasetProfile& robot, const std::string& name, const StoredTensor& stored) {
+absl::StatusOr<at::Tensor> ReadFor(const v1::DatasetProfile& robot,
+                                   const std::string& name,
+                                   const StoredTensor& stored) {
   VLA_ASSIGN_OR_RETURN(at::Tensor tensor, stored.Read());
   for (const auto& [own, feature, axis] : kRobotAxes) {
     if (name == own)
-      return tensor.index_select(axis, SlotsOf(FindFeature(robot, feature)->vector()));
+      return tensor.index_select(
+          axis, SlotsOf(FindFeature(robot, feature)->vector()));
   }
   return tensor;
 }
@@ -117,15 +120,22 @@ absl::StatusOr<std::vector<std::string>> Export(v1::Manifest& manifest,
       *manifest.mutable_job()->mutable_model()->mutable_act();
   settings.clear_backbone_width();
   settings.clear_pretrained_backbone_weights();
-  for (const auto& [name, exported] : Policy(settings, data).Tensors()) {
+  const TensorMap shapes = Policy(settings, data).Tensors();
+  // A robot with no camera has no backbone.
+  std::erase_if(weights, [&](const auto& entry) {
+    return !shapes.contains(entry.first);
+  });
+  for (const auto& [name, exported] : shapes) {
     StoredTensor& stored = weights.at(name);
-    const bool has_axis = std::ranges::count(kRobotAxes, name, &RobotAxis::tensor) > 0;
+    const bool has_axis =
+        std::ranges::count(kRobotAxes, name, &RobotAxis::tensor) > 0;
     if (!has_axis && exported.sizes() == stored.shape()) continue;
     VLA_ASSIGN_OR_RETURN(const at::Tensor own, ReadFor(robot, name, stored));
     stored = StoredTensor::Holding(Widen(own, exported.sizes()));
   }
-  VLA_ASSIGN_OR_RETURN(std::vector<std::string> warnings,
-                       WriteLeRobotFolder(manifest, LeRobotConfig(settings), folder));
+  VLA_ASSIGN_OR_RETURN(
+      std::vector<std::string> warnings,
+      WriteLeRobotFolder(manifest, LeRobotConfig(settings), folder));
   if (std::ranges::none_of(data.features(), &v1::Feature::has_camera) &&
       !FindFeature(data, kEnvironmentState)) {
     warnings.push_back(

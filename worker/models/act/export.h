@@ -8,8 +8,8 @@
 
 namespace vla::act {
 
-// Family::Export(): LeRobot's ACT for one robot, which acts as the model does for
-// that robot.
+// Family::Export(): LeRobot's ACT for one robot, which acts as the model does
+// for that robot.
 absl::StatusOr<std::vector<std::string>> Export(v1::Manifest& manifest,
                                                 StoredTensors& weights,
                                                 const fs::path& folder);

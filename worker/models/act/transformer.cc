@@ -39,9 +39,11 @@ class Transformer::Layer : public nn::Block {
   }
 
   at::Tensor Forward(const Sequence& own, const Sequence& memory) const {
-    return Run({own.tokens, own.positions, own.visible, memory.tokens, memory.positions, memory.visible},
+    return Run({own.tokens, own.positions, own.visible, memory.tokens,
+                memory.positions, memory.visible},
                [this](const nn::Tensors& in) {
-                 return nn::Tensors{Compute({in[0], in[1], in[2]}, {in[3], in[4], in[5]})};
+                 return nn::Tensors{
+                     Compute({in[0], in[1], in[2]}, {in[3], in[4], in[5]})};
                })[0];
   }
 

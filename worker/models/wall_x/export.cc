@@ -145,8 +145,7 @@ void ForgetPaths(v1::WallXSettings& settings) {
 }  // namespace
 
 absl::StatusOr<std::vector<std::string>> WriteUpstreamFolder(
-    v1::Manifest& manifest, const Assets& assets,
-    const fs::path& folder) {
+    v1::Manifest& manifest, const Assets& assets, const fs::path& folder) {
   const v1::DataProfile& data = manifest.data();
   VLA_ASSIGN_OR_RETURN(const Config config,
                        ConfigFromAssets(manifest.job(), data, assets));

@@ -11,8 +11,7 @@ namespace vla::wall_x {
 
 // As Family::Export().
 absl::StatusOr<std::vector<std::string>> WriteUpstreamFolder(
-    v1::Manifest& manifest, const Assets& assets,
-    const fs::path& folder);
+    v1::Manifest& manifest, const Assets& assets, const fs::path& folder);
 
 }  // namespace vla::wall_x
 

@@ -113,7 +113,7 @@ at::Tensor Policy::IsFastToken(const at::Tensor& ids) const {
 }
 
 nn::DecoderPass Policy::PromptPass(const Batch& batch, const at::Tensor& wanted,
-                               Context& context) const {
+                                   Context& context) const {
   const at::Tensor& robots = batch.at(kRobots);
   at::Tensor tokens =
       qwen::Embed(batch, decoder_->embedding().table(), *vision_);
@@ -129,13 +129,17 @@ nn::DecoderPass Policy::PromptPass(const Batch& batch, const at::Tensor& wanted,
   context.visible =
       at::arange(tokens.size(1), robots.options()) < of_robots(qwen::kLengths);
   context.next_positions = of_robots(qwen::kNextPositions);
-  return {.inputs = tokens, .positions = batch.at(qwen::kPositions), .wanted = wanted};
+  return {.inputs = tokens,
+          .positions = batch.at(qwen::kPositions),
+          .wanted = wanted};
 }
 
 at::Tensor Policy::ReadPrompts(const Batch& batch, const at::Tensor& wanted,
                                Context& context) const {
-  at::Tensor outputs = decoder_->Forward(PromptPass(batch, wanted, context), context.cache);
-  if (const at::Tensor& robots = batch.at(kRobots); robots.size(0) < batch.at(qwen::kIds).size(0)) {
+  at::Tensor outputs =
+      decoder_->Forward(PromptPass(batch, wanted, context), context.cache);
+  if (const at::Tensor& robots = batch.at(kRobots);
+      robots.size(0) < batch.at(qwen::kIds).size(0)) {
     for (nn::KeyValues& memory : context.cache) {
       memory = {memory.keys.index_select(0, robots),
                 memory.values.index_select(0, robots)};
@@ -145,8 +149,8 @@ at::Tensor Policy::ReadPrompts(const Batch& batch, const at::Tensor& wanted,
 }
 
 nn::DecoderPass Policy::ActionPass(const Batch& batch, const Context& context,
-                              const at::Tensor& actions,
-                              const at::Tensor& times) const {
+                                   const at::Tensor& actions,
+                                   const at::Tensor& times) const {
   const int64_t count = actions.size(0);
   const int64_t horizon = actions.size(2);
   const int64_t length = actions.size(1) * horizon;
@@ -156,26 +160,31 @@ nn::DecoderPass Policy::ActionPass(const Batch& batch, const Context& context,
   const at::Tensor draws = places.div(horizon, "floor");
   at::Tensor among = draws.unsqueeze(1) == draws;
   if (config_.settings.causal_action_attention_mask()) among = among.tril();
-  return {.inputs = head_->EmbedActions(actions, batch.at(kActionMask), times)
-                     .flatten(1, 2),
-       .positions = (context.next_positions + (places % horizon).unsqueeze(1))
-                        .expand({count, length, 3}),
-       .visible = at::cat({context.visible.expand({count, length, -1}),
-                           among.expand({count, length, length})},
-                          2),
-       .by_expert = true};
+  return {
+      .inputs = head_->EmbedActions(actions, batch.at(kActionMask), times)
+                    .flatten(1, 2),
+      .positions = (context.next_positions + (places % horizon).unsqueeze(1))
+                       .expand({count, length, 3}),
+      .visible = at::cat({context.visible.expand({count, length, -1}),
+                          among.expand({count, length, length})},
+                         2),
+      .by_expert = true};
 }
 
 at::Tensor Policy::Velocities(const Batch& batch, const Context& context,
                               const at::Tensor& actions,
                               const at::Tensor& times) const {
   nn::Decoder::Cache cache = context.cache;
-  return head_->Velocities(decoder_->Forward(ActionPass(batch, context, actions, times), cache)).view_as(actions);
+  return head_
+      ->Velocities(
+          decoder_->Forward(ActionPass(batch, context, actions, times), cache))
+      .view_as(actions);
 }
 
 std::pair<at::Tensor, at::Tensor> Policy::RunBatch(const Batch& batch) const {
   Context context;
-  const nn::DecoderPass prompts = PromptPass(batch, batch.at(qwen::kLabelSlots), context);
+  const nn::DecoderPass prompts =
+      PromptPass(batch, batch.at(qwen::kLabelSlots), context);
   const at::Tensor& robots = batch.at(kRobots);
   const int64_t count = prompts.inputs.size(0);
   if (!config_.flow() || robots.numel() == 0) {
@@ -185,15 +194,18 @@ std::pair<at::Tensor, at::Tensor> Policy::RunBatch(const Batch& batch) const {
   const at::Tensor& noise = batch.at(kNoise);
   const at::Tensor& times = batch.at(kTimes);
   const at::Tensor target = batch.at(kAction).unsqueeze(1) - noise;
-  nn::DecoderPass actions = ActionPass(batch, context, noise + times.unsqueeze(2).unsqueeze(3) * target, times);
+  nn::DecoderPass actions = ActionPass(
+      batch, context, noise + times.unsqueeze(2).unsqueeze(3) * target, times);
   if (robots.size(0) < count) actions.continued = robots;
-  const nn::Tensors outputs = decoder_->Forward({prompts, actions}, context.cache);
-  return {outputs[0], SumBySample(batch, robots,
-                     (head_->Velocities(outputs[1]).view_as(target) - target)
-                         .square()
-                         .masked_fill(~batch.at(kKnown).unsqueeze(1), 0)
-                         .flatten(1)
-                         .sum(1))};
+  const nn::Tensors outputs =
+      decoder_->Forward({prompts, actions}, context.cache);
+  return {outputs[0],
+          SumBySample(batch, robots,
+                      (head_->Velocities(outputs[1]).view_as(target) - target)
+                          .square()
+                          .masked_fill(~batch.at(kKnown).unsqueeze(1), 0)
+                          .flatten(1)
+                          .sum(1))};
 }
 
 std::vector<LossTerm> Policy::LossTerms() const {

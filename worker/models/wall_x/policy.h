@@ -63,8 +63,8 @@ class Policy final : public Model {
                          Context& context) const;
   // `actions` is [r, draws, horizon, width], and `times` [r, draws].
   nn::DecoderPass ActionPass(const Batch& batch, const Context& context,
-                        const at::Tensor& actions,
-                        const at::Tensor& times) const;
+                             const at::Tensor& actions,
+                             const at::Tensor& times) const;
   at::Tensor Velocities(const Batch& batch, const Context& context,
                         const at::Tensor& actions,
                         const at::Tensor& times) const;

@@ -1,9 +1,8 @@
-#include "worker/train/flat_parameters.h"
+#include "worker/train/parameter_groups.h"
 
 #include <fnmatch.h>
 
 #include <algorithm>
-#include <ranges>
 #include <set>
 
 #include "absl/strings/str_join.h"
@@ -12,13 +11,6 @@
 
 namespace vla {
 namespace {
-
-// Kernels choose their code, and so their rounding, by 64-byte alignment.
-constexpr int64_t kAlignment = 16;
-
-int64_t RoundUp(int64_t size, int64_t multiple) {
-  return (size + multiple - 1) / multiple * multiple;
-}
 
 absl::Status NoMatch(const nn::Module& model, int index,
                      const std::string& pattern) {
@@ -39,15 +31,13 @@ absl::Status NoMatch(const nn::Module& model, int index,
 
 }  // namespace
 
-absl::StatusOr<FlatParameters> FlatParameters::Adopt(
-    const nn::Module& model, const v1::OptimizerSettings& settings,
-    const DefaultGroup& default_group) {
-  FlatParameters flat;
+absl::StatusOr<TrainedRates> ApplyGroups(const nn::Module& model,
+                                         const v1::OptimizerSettings& settings,
+                                         const DefaultGroup& default_group) {
+  TrainedRates trained;
   const auto& groups = settings.groups();
   std::vector<bool> matched(groups.size());
-  int64_t size = 0;
-  const std::vector<nn::Weight> weights = model.Weights();
-  for (const nn::Weight& weight : std::views::reverse(weights)) {
+  for (const nn::Weight& weight : model.Weights()) {
     if (!weight.is_parameter) continue;
     const auto found = std::ranges::find_if(groups, [&](const auto& group) {
       return fnmatch(group.match().c_str(), weight.name.c_str(), 0) == 0;
@@ -62,34 +52,19 @@ absl::StatusOr<FlatParameters> FlatParameters::Adopt(
     }
     weight.tensor.set_requires_grad(!group.frozen());
     if (group.frozen()) continue;
-    const int64_t begin = size;
-    size += RoundUp(weight.tensor.numel(), kAlignment);
-    flat.entries_.push_back({weight.name, weight.tensor, begin, size,
-                             group.has_lr() ? group.lr() : settings.lr(),
-                             group.has_weight_decay()
-                                 ? group.weight_decay()
-                                 : settings.weight_decay()});
+
+    trained[weight.name] = {group.has_lr() ? group.lr() : settings.lr(),
+                            group.has_weight_decay() ? group.weight_decay()
+                                                     : settings.weight_decay()};
   }
   for (int i = 0; i < groups.size(); ++i) {
     if (!matched[i]) return NoMatch(model, i, groups[i].match());
   }
-  if (flat.entries_.empty()) {
+  if (trained.empty()) {
     return absl::InvalidArgumentError(
         "train.optimizer.groups freezes every parameter; leave some to train");
   }
-
-  flat.entries_.back().end = RoundUp(size, kRowSize);
-  flat.values_ = at::zeros({flat.entries_.back().end},
-                           flat.entries_[0].parameter.options());
-  for (const Entry& entry : flat.entries_) {
-    entry.parameter.set_data(View(flat.values_, entry));
-  }
-  return flat;
-}
-
-at::Tensor FlatParameters::View(const at::Tensor& flat, const Entry& entry) {
-  return flat.as_strided(entry.parameter.sizes(), entry.parameter.strides(),
-                         entry.begin);
+  return trained;
 }
 
 }  // namespace vla
