@@ -30,6 +30,38 @@ class JobDataTest : public ::testing::Test {
   TempDir dir_;
 };
 
+TEST_F(JobDataTest, ReadsATeachersFeaturesRowByRowAndKeepsNoStatistics) {
+  constexpr char kColumn[] = "depth_features.top";
+  const auto open = [&](const std::string& depth, const std::string& dataset) {
+    return JobData::Open(Parse<v1::Job>(
+        absl::StrCat("model { lingbot { align_params { num_backbone_tokens: 2 ",
+                     depth, "} } } data { datasets { path: '",
+                     dir_.path().string(), "' ", dataset, "} }")));
+  };
+  WriteRecording(
+      dir_.path(),
+      {.version = "v3.0", .edit_row = [](int episode, int frame, Record& row) {
+         row["teacher"] = {{1.0 * episode, 1.0 * frame}, {0.5, 2.0}};
+         if (episode == 2 && frame == 1) row["teacher"][1][0] = nullptr;
+       }});
+  EXPECT_THAT(ErrorOf(open("dim_out: 2", "")), HasSubstr(kColumn));
+  const std::string renamed =
+      absl::StrCat("columns { name: '", kColumn, "' from: 'teacher' }");
+  EXPECT_THAT(ErrorOf(open("dim_out: 3", renamed)),
+              HasSubstr("has 4 numbers in a row, and not 6"));
+
+  const auto data = Must(open("dim_out: 2", renamed));
+  EXPECT_FALSE(FindFeature(data->profile().datasets(0), kColumn)->has_vector());
+  const auto reader = data->NewReader();
+  const at::Tensor read =
+      Must(reader->Read(std::vector<int64_t>{9 + 13, 3})).tensors.at(kColumn);
+  EXPECT_TRUE(read.equal(
+      at::tensor({1.F, 13.F, 0.5F, 2.F, 0.F, 3.F, 0.5F, 2.F}).view({2, 1, 4})));
+  EXPECT_THAT(ErrorOf(reader->Read(std::vector<int64_t>{9 + 14 + 1})),
+              AllOf(HasSubstr("episode 2"), HasSubstr("column teacher"),
+                    HasSubstr("element 2 of frame 1 is NaN")));
+}
+
 TEST_F(JobDataTest, ChunksStayInTheirEpisodeAfterASplit) {
   const Recording recording = {.version = "v3.0", .lengths = {5, 9, 2, 7, 6}};
   const auto data =

@@ -8,5 +8,6 @@ vla_program(engine_tests TORCH
           embodiments_test.cc family_test.cc pacing_test.cc parameter_store_test.cc plan_test.cc
           power_cut_test.cc safetensors_test.cc sharding_test.cc trainer_test.cc
           pretrained_test.cc weights_file_test.cc
+          lingbot_reference_test.cc lingbot_test.cc
           wall_x_files_test.cc wall_x_reference_test.cc wall_x_test.cc
   LINKS vla_testing vla_train)

@@ -55,17 +55,6 @@ std::vector<Conversation> Conversations() {
            {Role::kAssistant, {"Hi!"}}}};
 }
 
-// A profile with no samples, since nothing is fitted.
-class Described final : public SampleSource {
- public:
-  explicit Described(v1::DataProfile data) : data_(std::move(data)) {}
-  const v1::DataProfile& profile() const override { return data_; }
-  std::unique_ptr<SampleReader> NewReader() const override { return nullptr; }
-
- private:
-  v1::DataProfile data_;
-};
-
 v1::DataProfile RobotAndConversations() {
   v1::DataProfile data = OneRobot(2, Parse<v1::DataProfile>(R"(
       features { name: 'observation.images.face_view' camera { height: 30 width: 44 } }

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import pytest
 from conftest import ROOT, run_example
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
 
@@ -31,10 +32,11 @@ def test_act_learns_metaworld_from_its_expert(vlactl, tmp_path):
     assert result["values"]["success_rate"] >= 0.8
 
 
-def test_wall_x_moves_the_block_that_the_instruction_names(vlactl, tmp_path):
+@pytest.mark.parametrize("family", ["wall-x", "lingbot"])
+def test_moves_the_block_that_the_instruction_names(vlactl, tmp_path, family):
     data = vlactl("simulate", "--blocks", 2, "--episodes", 2000, "--to", tmp_path / "data")["path"]
-    job = run_example(vlactl, "wall-x-tabletop.yaml", data)
+    job = run_example(vlactl, f"{family}-tabletop.yaml", data)
     [result] = vlactl("evals", job)
-    print(f"Wall-X: {result['values']}")
+    print(f"{family}: {result['values']}")
     # There is time for one block, so a guess would get half.
     assert result["values"]["success_rate"] >= 0.85

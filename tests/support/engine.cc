@@ -83,11 +83,26 @@ const std::map<std::string, std::string>& TinyModels() {
       "num_key_value_heads: 1 initializer_range: 0.2 } vision { depth: 2 "
       "hidden_size: 8 intermediate_size: 12 num_heads: 1 patch_size: 2 "
       "window_size: 8 }";
+  constexpr char kLingBot[] =
+      "lingbot { chunk_size: 4 img_size: 8 decoder { hidden_size: 16 "
+      "intermediate_size: 24 num_hidden_layers: 2 num_attention_heads: 2 "
+      "num_key_value_heads: 1 initializer_range: 0.2 } vision { depth: 2 "
+      "hidden_size: 8 intermediate_size: 12 num_heads: 1 patch_size: 2 } "
+      "expert { hidden_size: 12 intermediate_size: 16 } ";
+  constexpr char kLingBotVariants[] =
+      "split_gate_liner: true final_norm_adanorm: true "
+      "separate_time_proj: true "
+      "norm_qkv: true enable_expert_vision: true expert_vision { depth: 1 "
+      "hidden_size: 8 intermediate_size: 8 num_heads: 1 patch_size: 4 } "
+      "align_params { num_task_tokens: 2 num_backbone_tokens: 4 dim_out: 3 "
+      "num_heads: 2 dim_head: 4 lr_factor: 2 } ";
   static const auto* const models = new std::map<std::string, std::string>{
       {"act",
        "act { chunk_size: 4 n_action_steps: 4 dim_model: 16 n_heads: 2 "
        "dim_feedforward: 32 n_encoder_layers: 1 n_vae_encoder_layers: 1 "
        "latent_dim: 4 dropout: 0 }"},
+      {"lingbot", absl::StrCat(kLingBot, "}")},
+      {"lingbot_variants", absl::StrCat(kLingBot, kLingBotVariants, "}")},
       {"wall_x", absl::StrCat(kWallX, "}")},
       {"wall_x_fast", absl::StrCat(kWallX, " mode: FAST }")}};
   return *models;
@@ -113,11 +128,19 @@ v1::DataProfile OneRobot(int64_t samples, v1::DataProfile data) {
 SyntheticData::SyntheticData(const v1::Job& job, bool with_camera,
                              int64_t samples) {
   *description.add_features() = Vector(kState);
-  if (with_camera) {
+  const v1::LingBotSettings& lingbot = job.model().lingbot();
+  if (with_camera || lingbot.has_align_params()) {
     v1::Feature& camera = *description.add_features();
     camera.set_name("observation.images.top");
     camera.mutable_camera()->set_height(kPictureSize);
     camera.mutable_camera()->set_width(kPictureSize);
+  }
+  if (lingbot.has_align_params()) {
+    v1::Feature& teacher = *description.add_features();
+    teacher.set_name("depth_features.top");
+    teacher.mutable_target()->set_width(
+        lingbot.align_params().num_backbone_tokens() *
+        lingbot.align_params().dim_out());
   }
   *description.add_features() = Vector(kAction);
   v1::Feature& task = *description.add_features();
@@ -147,7 +170,10 @@ Samples SyntheticData::Read(std::span<const int64_t> samples) const {
       }
       const int64_t length = std::ssize(window.offsets);
       at::Tensor values = state * at::arange(1, length + 1).unsqueeze(1).sin();
-      if (FindFeature(description, window.feature)->has_camera()) {
+      const v1::Feature& feature = *FindFeature(description, window.feature);
+      if (feature.has_target()) {
+        values = at::randn({length, feature.target().width()}, generator);
+      } else if (feature.has_camera()) {
         values = at::randint(256, {length, kPictureSize, kPictureSize, 3},
                              generator, at::kByte);
       } else if (poisoned.contains(sample)) {

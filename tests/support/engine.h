@@ -8,6 +8,7 @@
 #include <map>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "tests/support/testing.h"
@@ -37,7 +38,8 @@ v1::Job TinyJob(const std::string& changes = "");
 v1::DataProfile OneRobot(int64_t samples, v1::DataProfile data = {});
 
 // Random samples in which the action follows from the state. Sample i has i % 4
-// padded steps at the end of a window.
+// padded steps at the end of a window. A job that needs a camera and a
+// teacher's features always gets them.
 class SyntheticData final : public SampleSource {
  public:
   SyntheticData(const v1::Job& job, bool with_camera, int64_t samples = 20);
@@ -52,6 +54,17 @@ class SyntheticData final : public SampleSource {
 
  private:
   DataNeeds needs_;
+};
+
+// A profile with no samples, for a job that fits nothing.
+class Described final : public SampleSource {
+ public:
+  explicit Described(v1::DataProfile data) : data_(std::move(data)) {}
+  const v1::DataProfile& profile() const override { return data_; }
+  std::unique_ptr<SampleReader> NewReader() const override { return nullptr; }
+
+ private:
+  v1::DataProfile data_;
 };
 
 // As a new run builds it, with its weights unfilled.

@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -61,6 +62,10 @@ class FrameReader {
   // `episode` is a position in episodes().
   virtual absl::StatusOr<ImageView> Read(const std::string& camera,
                                          size_t episode, int64_t frame) = 0;
+  // One row of a vector that is too wide to be held whole. `values` has its
+  // width. Refuses what ReadColumns() does.
+  virtual absl::Status ReadRow(const std::string& vector, size_t episode,
+                               int64_t frame, std::span<float> values) = 0;
 };
 
 // Thread-safe. Errors name the file, and the episode if there is one.

@@ -15,6 +15,43 @@ namespace vla {
 namespace {
 
 constexpr size_t kPictureCacheBytes = size_t{1} << 30;
+constexpr size_t kMostOpenTables = 8;
+
+template <typename Value>
+absl::Status CheckUnchanged(const ParquetFile::Cells<Value>& cells,
+                            int64_t row) {
+  if (row + 1 < std::ssize(cells.starts)) return absl::OkStatus();
+  return absl::UnavailableError("the file changed while it was being read");
+}
+
+// `frame` is for errors.
+absl::Status CopyRow(const ParquetFile::Cells<double>& cells, int64_t row,
+                     int64_t frame, std::span<float> out) {
+  VLA_RETURN_IF_ERROR(CheckUnchanged(cells, row));
+  const std::span<const double> values = cells[row];
+  if (values.size() != out.size()) {
+    return absl::DataLossError(absl::StrCat(
+        "frame ", frame, " has ", Counted(std::ssize(values), "value"),
+        ", but the first row has ", out.size(),
+        ". Mend or leave out the episode."));
+  }
+  for (size_t element = 0; element < out.size(); ++element) {
+    out[element] = static_cast<float>(values[element]);
+    if (std::isfinite(out[element])) continue;
+    return absl::DataLossError(
+        absl::StrCat("element ", element, " of frame ", frame, " is ",
+                     std::isnan(out[element]) ? "NaN or missing" : "infinite",
+                     ". Mend or leave out the episode."));
+  }
+  return absl::OkStatus();
+}
+
+// A row's group in its file, and its place in that.
+std::pair<int, int64_t> Locate(const LeRobotIndex::DataFile& file,
+                               int64_t row) {
+  const auto start = std::ranges::upper_bound(file.group_starts, row) - 1;
+  return {static_cast<int>(start - file.group_starts.begin()), row - *start};
+}
 
 class LeRobotFrameReader final : public FrameReader {
  public:
@@ -39,18 +76,35 @@ class LeRobotFrameReader final : public FrameReader {
         absl::StrCat("episode ", index_.episodes[episode].index));
   }
 
+  absl::Status ReadRow(const std::string& vector, size_t episode, int64_t frame,
+                       std::span<float> values) override {
+    const LeRobotIndex::Rows& rows = index_.rows[episode];
+    const LeRobotIndex::DataFile& entry = index_.data_files[rows.file];
+    const auto [group, place] = Locate(entry, rows.At(frame));
+    // With a group for each row, a file's footer takes longer than a row.
+    if (!tables_.contains(rows.file)) {
+      if (tables_.size() == kMostOpenTables) tables_.erase(tables_.begin());
+      VLA_ASSIGN_OR_RETURN(ParquetFile file, ParquetFile::Open(entry.path));
+      tables_.emplace(rows.file, std::move(file));
+    }
+    VLA_ASSIGN_OR_RETURN(const auto cells,
+                         tables_.at(rows.file).ReadNumbers(vector, group));
+    return WithContext(
+        CopyRow(cells, place, frame, values),
+        absl::StrCat("episode ", index_.episodes[episode].index, ": ",
+                     entry.path.string(), ": column ", vector));
+  }
+
  private:
   absl::StatusOr<ImageView> ReadPicture(const std::string& camera,
                                         const LeRobotIndex::Rows& rows,
                                         int64_t frame) {
     const LeRobotIndex::DataFile& file = index_.data_files[rows.file];
     const int64_t row = rows.At(frame);
-    const auto start = std::ranges::upper_bound(file.group_starts, row) - 1;
-    VLA_ASSIGN_OR_RETURN(
-        const PictureCache::Group group,
-        pictures_.Get(file.path, camera,
-                      static_cast<int>(start - file.group_starts.begin())));
-    const ParquetFile::Picture& cell = group->at(row - *start);
+    const auto [number, place] = Locate(file, row);
+    VLA_ASSIGN_OR_RETURN(const PictureCache::Group group,
+                         pictures_.Get(file.path, camera, number));
+    const ParquetFile::Picture& cell = group->at(place);
     return WithContext(
         cell.is_path ? ReadPictureFile(cell.content)
                      : picture_decoder_.DecodePicture(cell.content),
@@ -73,6 +127,8 @@ class LeRobotFrameReader final : public FrameReader {
   PictureCache& pictures_;
   std::map<std::string, VideoReader> video_readers_;
   Decoder picture_decoder_;
+  // By position in the data files.
+  std::map<size_t, ParquetFile> tables_;
 };
 
 // The footer of a Parquet file has the size of every column in every group.
@@ -82,13 +138,6 @@ absl::Status AddFooter(const fs::path& path, absl::crc32c_t& sum) {
   VLA_RETURN_IF_ERROR(file.Read(file.size() - std::ssize(tail), tail));
   sum = absl::ExtendCrc32c(sum, absl::StrCat(file.size(), tail));
   return absl::OkStatus();
-}
-
-template <typename Value>
-absl::Status CheckUnchanged(const ParquetFile::Cells<Value>& cells,
-                            int64_t row) {
-  if (row + 1 < std::ssize(cells.starts)) return absl::OkStatus();
-  return absl::UnavailableError("the file changed while it was being read");
 }
 
 }  // namespace
@@ -199,25 +248,12 @@ absl::Status LeRobotDataset::CopyEpisode(
     const ParquetFile::Cells<double>& cells, size_t position,
     Column& column) const {
   const Episode& episode = index_.episodes[position];
-  float* out = &column.values[episode.first_row * column.width];
   for (int64_t frame = 0; frame < episode.length; ++frame) {
-    const int64_t row = index_.rows[position].At(frame);
-    VLA_RETURN_IF_ERROR(CheckUnchanged(cells, row));
-    const std::span<const double> values = cells[row];
-    if (std::ssize(values) != column.width) {
-      return absl::DataLossError(absl::StrCat(
-          "frame ", frame, " has ", Counted(std::ssize(values), "value"),
-          ", but the first row has ", column.width,
-          ". Mend or leave out the episode."));
-    }
-    for (int element = 0; element < column.width; ++element, ++out) {
-      *out = static_cast<float>(values[element]);
-      if (std::isfinite(*out)) continue;
-      return absl::DataLossError(
-          absl::StrCat("element ", element, " of frame ", frame, " is ",
-                       std::isnan(*out) ? "NaN or missing" : "infinite",
-                       ". Mend or leave out the episode."));
-    }
+    VLA_RETURN_IF_ERROR(
+        CopyRow(cells, index_.rows[position].At(frame), frame,
+                std::span(column.values)
+                    .subspan((episode.first_row + frame) * column.width,
+                             column.width)));
   }
   return absl::OkStatus();
 }

@@ -77,6 +77,8 @@ void KeepNeeded(const v1::Normalization& chosen, const DataNeeds& needs,
     const v1::Feature* found = FindFeature(profile, window.feature);
     if (found == nullptr) continue;
     v1::Feature& feature = *kept.Add() = *found;
+    if (window.target)
+      feature.mutable_target()->set_width(found->vector().width());
     if (!feature.has_vector()) continue;
     v1::Feature::Vector& vector = *feature.mutable_vector();
     vector.set_normalization(window.normalization);

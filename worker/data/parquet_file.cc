@@ -206,10 +206,11 @@ struct ParquetFile::Arrow {
 
   template <typename Value>
   absl::StatusOr<Cells<Value>> ReadCells(const std::string& column,
-                                         std::string_view wanted) const {
-    VLA_ASSIGN_OR_RETURN(const auto chunks, Read(column, std::nullopt));
+                                         std::string_view wanted,
+                                         std::optional<int> group = {}) const {
+    VLA_ASSIGN_OR_RETURN(const auto chunks, Read(column, group));
     Cells<Value> cells;
-    cells.starts.reserve(metadata->num_rows() + 1);
+    if (!group) cells.starts.reserve(metadata->num_rows() + 1);
     for (const auto& chunk : chunks) {
       const Leaves leaves(chunk);
       if (cells.values.empty()) cells.values.reserve(leaves.array->length());
@@ -291,8 +292,8 @@ std::vector<int64_t> ParquetFile::GroupStarts() const {
 }
 
 absl::StatusOr<ParquetFile::Cells<double>> ParquetFile::ReadNumbers(
-    const std::string& column) const {
-  return arrow_->ReadCells<double>(column, "numbers");
+    const std::string& column, std::optional<int> group) const {
+  return arrow_->ReadCells<double>(column, "numbers", group);
 }
 
 absl::StatusOr<ParquetFile::Cells<std::string>> ParquetFile::ReadTexts(

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -56,8 +57,10 @@ class ParquetFile {
   // The first row of each row group.
   std::vector<int64_t> GroupStarts() const;
 
-  // A missing number is NaN, and a missing text is empty.
-  absl::StatusOr<Cells<double>> ReadNumbers(const std::string& column) const;
+  // A missing number is NaN, and a missing text is empty. With a `group`, only
+  // that row group is read.
+  absl::StatusOr<Cells<double>> ReadNumbers(
+      const std::string& column, std::optional<int> group = {}) const;
   absl::StatusOr<Cells<std::string>> ReadTexts(const std::string& column) const;
   // NaN for a row that has not exactly one number. Empty if there is no such
   // column of numbers.

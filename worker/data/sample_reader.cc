@@ -26,7 +26,8 @@ class JobData::Reader final : public SampleReader {
   absl::StatusOr<Samples> Skim(std::span<const int64_t> numbers) override {
     std::vector<Window> windows = data_.needs_.windows;
     std::erase_if(windows, [&](const Window& window) {
-      return FindFeature(data_.profile_, window.feature)->has_camera();
+      return window.target ||
+             FindFeature(data_.profile_, window.feature)->has_camera();
     });
     return ReadWindows(numbers, windows);
   }
@@ -66,7 +67,9 @@ class JobData::Reader final : public SampleReader {
       samples.tensors[window.feature] =
           feature.has_camera()
               ? at::empty({count, length, size[0], size[1], 3}, at::kByte)
-              : at::zeros({count, length, feature.vector().width()});
+              : at::zeros({count, length,
+                           window.target ? feature.target().width()
+                                         : feature.vector().width()});
     }
     if (std::ranges::any_of(data_.profile_.datasets(),
                             &v1::DatasetProfile::conversations))
@@ -101,6 +104,13 @@ class JobData::Reader final : public SampleReader {
         VLA_RETURN_IF_ERROR(ReadFrame(*own, run, frame, values[i]));
         continue;
       }
+      if (own->has_target()) {
+        VLA_RETURN_IF_ERROR(FramesOf(run).ReadRow(
+            own->name(), run.episode, frame,
+            {values[i].data_ptr<float>(),
+             static_cast<size_t>(own->target().width())}));
+        continue;
+      }
       const Column& column = source.columns.at(window.feature);
       const float* row =
           &column.values[(episode.first_row + frame) * column.width];
@@ -111,12 +121,16 @@ class JobData::Reader final : public SampleReader {
     return absl::OkStatus();
   }
 
-  absl::Status ReadFrame(const v1::Feature& camera, const Part::Run& run,
-                         int64_t frame, const at::Tensor& target) {
+  FrameReader& FramesOf(const Part::Run& run) {
     std::unique_ptr<FrameReader>& frames = frames_[run.dataset];
     if (!frames) frames = data_.sources_[run.dataset].dataset->NewFrameReader();
+    return *frames;
+  }
+
+  absl::Status ReadFrame(const v1::Feature& camera, const Part::Run& run,
+                         int64_t frame, const at::Tensor& target) {
     VLA_ASSIGN_OR_RETURN(const ImageView image,
-                         frames->Read(camera.name(), run.episode, frame));
+                         FramesOf(run).Read(camera.name(), run.episode, frame));
     const v1::Feature::Camera& first = camera.camera();
     if (data_.image_size_.empty() &&
         (image.height != first.height() || image.width != first.width())) {

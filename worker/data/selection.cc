@@ -43,11 +43,28 @@ class SelectedFrames final : public FrameReader {
     return ViewOf(joined_);
   }
 
+  absl::Status ReadRow(const std::string& vector, size_t episode, int64_t frame,
+                       std::span<float> values) override {
+    std::string_view stored;
+    for (size_t i = 0;
+         const Recipe::Ingredient& part : recipes_.at(vector).ingredients) {
+      if (part.feature != stored) {
+        stored = part.feature;
+        row_.resize(FindFeature(contents_, stored)->vector().width());
+        VLA_RETURN_IF_ERROR(
+            frames_->ReadRow(part.feature, episode, frame, row_));
+      }
+      values[i++] = row_[part.element];
+    }
+    return absl::OkStatus();
+  }
+
  private:
   const v1::DatasetProfile& contents_;
   const Recipes& recipes_;
   std::unique_ptr<FrameReader> frames_;
   at::Tensor joined_;
+  std::vector<float> row_;
 };
 
 class SelectedDataset final : public Dataset {

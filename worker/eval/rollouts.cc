@@ -30,7 +30,7 @@ struct Rollout {
 
 absl::Status CheckFit(const TrainedPolicy& policy) {
   for (const v1::Feature& feature : policy.robot().features()) {
-    if (feature.has_text()) continue;
+    if (feature.has_text() || feature.has_target()) continue;
     const v1::Feature* offered =
         FindFeature(TabletopFeatures(), feature.name());
     if (offered == nullptr || offered->kind_case() != feature.kind_case() ||

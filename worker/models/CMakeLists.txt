@@ -1,6 +1,9 @@
 vla_library(vla_models TORCH
-  SOURCES embodiments.cc families.cc lerobot_folder.cc model.cc normalizer.cc
+  SOURCES embodiments.cc families.cc flow_matching.cc lerobot_folder.cc model.cc
+          normalizer.cc sources.cc
           act/export.cc act/family.cc act/loading.cc act/policy.cc act/transformer.cc
+          lingbot/batcher.cc lingbot/config.cc lingbot/depth_head.cc lingbot/export.cc
+          lingbot/family.cc lingbot/policy.cc lingbot/sources.cc lingbot/statistics.cc
           qwen/chat.cc qwen/config.cc
           wall_x/action_head.cc wall_x/assets.cc wall_x/batcher.cc wall_x/config.cc
           wall_x/export.cc wall_x/family.cc wall_x/inference.cc wall_x/policy.cc

@@ -192,9 +192,10 @@ absl::StatusOr<std::vector<std::string>> WritePreview(const v1::Job& job,
       .Normalize(at::tensor(samples.datasets), samples.tensors);
 
   std::vector<v1::Feature> cells;
-  std::ranges::remove_copy_if(data->profile().features(),
-                              std::back_inserter(cells),
-                              &v1::Feature::has_text);
+  std::ranges::copy_if(data->profile().features(), std::back_inserter(cells),
+                       [](const v1::Feature& feature) {
+                         return feature.has_camera() || feature.has_vector();
+                       });
   std::ranges::stable_partition(cells, &v1::Feature::has_camera);
   if (cells.size() > kMostCells) {
     warnings.push_back(absl::StrCat("drew only the last ", kMostCells, " of ",

@@ -14,7 +14,8 @@ TrainedPolicy::TrainedPolicy(v1::Manifest manifest,
       device_(device),
       dataset_(dataset) {
   for (const v1::Feature& feature : robot().features()) {
-    if (feature.name() != kAction) inputs_.push_back(feature);
+    if (feature.name() != kAction && !feature.has_target())
+      inputs_.push_back(feature);
   }
 }
 
@@ -46,7 +47,7 @@ at::Tensor TrainedPolicy::Predict(std::span<const Observation> observations,
   const int64_t count = std::ssize(observations);
   Samples samples = {{}, std::vector<int64_t>(count, dataset_)};
   for (const v1::Feature& input : manifest_.data().features()) {
-    if (input.name() == kAction) continue;
+    if (input.name() == kAction || input.has_target()) continue;
     if (input.has_text()) {
       for (const Observation& observation : observations)
         samples.tasks.push_back(observation.task);

@@ -3,27 +3,16 @@
 #include <algorithm>
 #include <numeric>
 
-#include "absl/strings/str_join.h"
 #include "worker/models/act/export.h"
 #include "worker/models/act/loading.h"
 #include "worker/models/act/policy.h"
+#include "worker/models/lacking_data.h"
 
 namespace vla {
 namespace {
 
 bool HasCameras(const v1::DataProfile& data) {
   return std::ranges::any_of(data.features(), &v1::Feature::has_camera);
-}
-
-absl::Status Lacks(std::string_view what, const v1::DataProfile& offered) {
-  std::vector<std::string> names;
-  for (const v1::Feature& feature : offered.features()) {
-    names.push_back(feature.name());
-  }
-  return absl::FailedPreconditionError(absl::StrCat(
-      "ACT needs ", what, ", but the data set has only ",
-      absl::StrJoin(names, ", "),
-      ". Choose them with data.datasets.N.columns; `vlactl init` shows how."));
 }
 
 class Act final : public Family {
@@ -40,12 +29,12 @@ class Act final : public Family {
     }
     if (needs.empty()) {
       return Lacks(
-          absl::StrCat("a camera, ", kState, " or ", kEnvironmentState),
+          "ACT", absl::StrCat("a camera, ", kState, " or ", kEnvironmentState),
           offered);
     }
     const v1::Feature* action = FindFeature(offered, kAction);
     if (action == nullptr || !action->has_vector()) {
-      return Lacks("a column named action", offered);
+      return Lacks("ACT", "a column named action", offered);
     }
     std::vector<int> chunk(job.model().act().chunk_size());
     std::iota(chunk.begin(), chunk.end(), 0);

@@ -6,6 +6,7 @@
 
 #include "common/base/text.h"
 #include "proto/rules.pb.h"
+#include "worker/nn/qwen_pictures.h"
 
 namespace vla::qwen {
 namespace {
@@ -26,15 +27,6 @@ bool Suits(const Json& value, const Field& field) {
           number == std::round(number)) &&
          number <= rule.max() &&
          (rule.has_above() ? number > rule.above() : number >= rule.min());
-}
-
-absl::Status ReadFields(const Json& object, Message& message) {
-  const auto& fields = *message.GetDescriptor();
-  for (int i = 0; i < fields.field_count(); ++i) {
-    const std::string_view name = fields.field(i)->name();
-    VLA_RETURN_IF_ERROR(ReadField(Member(object, name), name, message));
-  }
-  return absl::OkStatus();
 }
 
 absl::Status CheckMultiple(std::string_view key, int value,
@@ -78,6 +70,15 @@ absl::Status ReadField(const Json& value, std::string_view field,
     reflection.SetDouble(&message, &target, value.get<double>());
   } else {
     reflection.SetInt32(&message, &target, value.get<int>());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ReadFields(const Json& object, Message& message) {
+  const auto& fields = *message.GetDescriptor();
+  for (int i = 0; i < fields.field_count(); ++i) {
+    const std::string_view name = fields.field(i)->name();
+    VLA_RETURN_IF_ERROR(ReadField(Member(object, name), name, message));
   }
   return absl::OkStatus();
 }
@@ -232,6 +233,19 @@ Json ConfigJson(const v1::QwenDecoder& decoder, const v1::QwenVision& vision) {
         {"temporal_patch_size", vision.temporal_patch_size()},
         {"window_size", vision.window_size()},
         {"fullatt_block_indexes", Numbers(vision.fullatt_block_indexes())}}}};
+}
+
+Json PreprocessorJson(const v1::QwenVision& vision, int min_pixels,
+                      int max_pixels) {
+  return {{"image_processor_type", "Qwen2VLImageProcessor"},
+          {"processor_class", "Qwen2_5_VLProcessor"},
+          {"min_pixels", min_pixels},
+          {"max_pixels", max_pixels},
+          {"patch_size", vision.patch_size()},
+          {"temporal_patch_size", vision.temporal_patch_size()},
+          {"merge_size", vision.spatial_merge_size()},
+          {"image_mean", nn::kQwenPixelMean},
+          {"image_std", nn::kQwenPixelStd}};
 }
 
 nn::DecoderShape DecoderShapeOf(const v1::QwenDecoder& decoder,

@@ -23,6 +23,8 @@ const Json& Member(const Json& object, std::string_view key);
 // Null changes nothing. Errors here and below name the key.
 absl::Status ReadField(const Json& value, std::string_view field,
                        google::protobuf::Message& message);
+// The same for every field, from the keys of `object`.
+absl::Status ReadFields(const Json& object, google::protobuf::Message& message);
 
 // For a key that would change the model in a way that we lack.
 absl::Status ExpectIfGiven(const Json& object, std::string_view key,
@@ -46,6 +48,9 @@ absl::StatusOr<v1::QwenVision> Complete(const v1::QwenVision& job,
 // All that follow REQUIRE complete sizes.
 // In the flat form, which every release of transformers reads.
 Json ConfigJson(const v1::QwenDecoder& decoder, const v1::QwenVision& vision);
+// A preprocessor_config.json, with bounds on a picture's area.
+Json PreprocessorJson(const v1::QwenVision& vision, int min_pixels,
+                      int max_pixels);
 nn::DecoderShape DecoderShapeOf(const v1::QwenDecoder& decoder,
                                 int64_t vocabulary);
 nn::QwenVision::Shape VisionShapeOf(const v1::QwenVision& vision,

@@ -1,125 +1,36 @@
 #include "worker/models/wall_x/assets.h"
 
 #include <algorithm>
-#include <future>
 #include <optional>
 #include <utility>
 
+#include "worker/models/flow_matching.h"
 #include "worker/models/wall_x/batcher.h"
 #include "worker/models/wall_x/sources.h"
 #include "worker/models/wall_x/statistics.h"
-#include "worker/text/tokenizer_fitting.h"
 #include "worker/text/unicode.h"
 
 namespace vla::wall_x {
 namespace {
 
-constexpr int64_t kMaxFastConfigBytes = 1 << 20;
-constexpr int64_t kDefaultFittedVocabulary = 1024;
-// Tokenizers are fitted to at most this many, over all data sets of a kind.
-constexpr int64_t kRobotSamples = 8192;
-constexpr int64_t kConversationSamples = 1024;
-
-// Calls `visit` with samples that are spread evenly over the data sets of one
-// kind, a few at a time.
-absl::Status SkimEvenly(const SampleSource& source, bool conversations,
-                        const std::function<void(Samples)>& visit) {
-  const auto& datasets = source.profile().datasets();
-  const int64_t sets = std::ranges::count(datasets, conversations,
-                                          &v1::DatasetProfile::conversations);
-  const size_t at_once = conversations ? 4 : 256;
-  std::vector<int64_t> numbers;
-  int64_t first = 0;
-  for (const v1::DatasetProfile& dataset : datasets) {
-    const int64_t size = dataset.training_samples();
-    if (dataset.conversations() == conversations) {
-      const int64_t count = std::min(
-          size, (conversations ? kConversationSamples : kRobotSamples) / sets);
-      for (int64_t i = 0; i < count; ++i)
-        numbers.push_back(first + i * size / count);
-    }
-    first += size;
-  }
-  // A reader takes its thread for a loader's.
-  return std::async(
-             std::launch::async,
-             [&]() -> absl::Status {
-               const std::unique_ptr<SampleReader> reader = source.NewReader();
-               for (std::span rest(numbers); !rest.empty();) {
-                 const auto some = rest.first(std::min(at_once, rest.size()));
-                 rest = rest.subspan(some.size());
-                 VLA_ASSIGN_OR_RETURN(Samples samples, reader->Skim(some));
-                 visit(std::move(samples));
-               }
-               return absl::OkStatus();
-             })
-      .get();
-}
-
-void CollectTexts(const Samples& samples, std::vector<std::string>& texts) {
-  constexpr size_t kMaxBytes = 16 << 10;
-  const auto add = [&](const std::string& words) {
-    texts.push_back(text::RepairUtf8(words.substr(0, kMaxBytes)));
-  };
-  for (const std::string& task : samples.tasks) add(" " + task);
-  for (const Conversation& conversation : samples.conversations) {
-    for (const Turn& turn : conversation) {
-      for (const Turn::Part& part : turn.parts) {
-        if (const auto* words = std::get_if<std::string>(&part)) add(*words);
-      }
-    }
-  }
-}
-
-absl::StatusOr<Tokenizer> FitText(const Config& config,
-                                  const SampleSource& source) {
-  std::vector<std::string> texts;
-  for (const bool conversations : {false, true}) {
-    VLA_RETURN_IF_ERROR(
-        SkimEvenly(source, conversations,
-                   [&](const Samples& some) { CollectTexts(some, texts); }));
-  }
-  std::vector<std::string> phrases = {qwen::kDefaultSystemTurn,
-                                      qwen::kAssistantRole, kObservationWords,
-                                      kInstructionWords, kRequestWords};
-  for (const Camera& camera : config.cameras)
-    phrases.push_back(text::RepairUtf8(CameraWords(camera)));
-  VLA_ASSIGN_OR_RETURN(const Tokenizer fitted,
-                       FitTokenizer(texts, phrases,
-                                    config.settings.has_fitted_vocab_size()
-                                        ? config.settings.fitted_vocab_size()
-                                        : kDefaultFittedVocabulary));
-  return fitted.WithSpecialTokens(qwen::SpecialTokens());
-}
-
 absl::StatusOr<Tokenizer> ChooseText(const v1::Job& job, const Config& config,
                                      const SampleSource& samples) {
-  const v1::WallXSettings& settings = config.settings;
-  const bool pretrained =
-      std::ranges::any_of(job.pretrained(), [](const v1::Pretrained& entry) {
-        return entry.into().empty() || entry.into().starts_with("model");
-      });
-  const auto source = settings.has_tokenizer_path()
-                          ? settings.tokenizer_path()
-                          : SourceWith(job, kTokenizerFile);
-  if (pretrained && settings.has_fitted_vocab_size()) {
-    return absl::InvalidArgumentError(
-        "model.wall_x.fitted_vocab_size: pretrained embeddings need their own "
-        "tokenizer; remove this key");
-  }
-  if (pretrained && !source) {
-    return absl::FailedPreconditionError(
-        "the pretrained model has no tokenizer.json; name the one that it was "
-        "trained with in model.wall_x.tokenizer_path");
-  }
-  if (!source) return FitText(config, samples);
-  const fs::path path = FileIn(*source, kTokenizerFile);
-  VLA_ASSIGN_OR_RETURN(const std::string json,
-                       ReadFile(path, Tokenizer::kMaxFileBytes));
-  VLA_ASSIGN_OR_RETURN(const Tokenizer tokenizer,
-                       WithContext(Tokenizer::FromJson(json), path.string()));
-  return WithContext(tokenizer.WithSpecialTokens(qwen::SpecialTokens()),
-                     path.string());
+  TokenizerChoice choice = {
+      .section = "model.wall_x",
+      .tokenizer_path = config.settings.tokenizer_path(),
+      .fitted_vocab_size = config.settings.fitted_vocab_size(),
+      .pretrained = std::ranges::any_of(
+          job.pretrained(),
+          [](const v1::Pretrained& entry) {
+            return entry.into().empty() || entry.into().starts_with("model");
+          }),
+      .phrases = {qwen::kDefaultSystemTurn, qwen::kAssistantRole,
+                  kObservationWords, kInstructionWords, kRequestWords},
+      .before_task = " ",
+      .special_tokens = qwen::SpecialTokens()};
+  for (const Camera& camera : config.cameras)
+    choice.phrases.push_back(text::RepairUtf8(CameraWords(camera)));
+  return ChooseTokenizer(job, choice, samples);
 }
 
 absl::StatusOr<FastTokenizer> ReadFast(const fs::path& pieces,
@@ -127,7 +38,7 @@ absl::StatusOr<FastTokenizer> ReadFast(const fs::path& pieces,
   VLA_ASSIGN_OR_RETURN(const std::string pieces_json,
                        ReadFile(pieces, Tokenizer::kMaxFileBytes));
   VLA_ASSIGN_OR_RETURN(const std::string scaling_json,
-                       ReadFile(scaling, kMaxFastConfigBytes));
+                       ReadFile(scaling, kMaxConfigBytes));
   return WithContext(FastTokenizer::FromJson(pieces_json, scaling_json),
                      pieces.parent_path().string());
 }

@@ -5,14 +5,10 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
-#include "common/base/random.h"
+#include "worker/models/flow_matching.h"
 
 namespace vla::wall_x {
 namespace {
-
-at::Tensor Widen(const at::Tensor& x, int64_t width) {
-  return at::constant_pad_nd(x, {0, width - x.size(-1)});
-}
 
 // 0.999 (1 - u), where u is from Beta(1.5, 1), whose distribution is u^1.5.
 double DrawTime(RandomStream& random) {
@@ -20,14 +16,6 @@ double DrawTime(RandomStream& random) {
 }
 
 }  // namespace
-
-at::Tensor HeldActions(const TensorMap& normalized) {
-  const at::Tensor& actions = normalized.at(kAction);
-  const at::Tensor real = ~normalized.at(PaddingKey(kAction));
-  const at::Tensor steps =
-      std::get<0>((at::arange(real.size(1)) * real).cummax(1));
-  return actions.gather(1, steps.unsqueeze(2).expand_as(actions));
-}
 
 ActionRows PresentRows(const at::Tensor& chunk, const at::Tensor& mask) {
   const auto values = chunk.accessor<float, 2>();
@@ -180,21 +168,13 @@ void Batcher::DrawNoise(std::span<const uint64_t> seeds, Batch& batch) const {
   const auto robots = batch.at(kRobots).accessor<int64_t, 1>();
   const int64_t draws =
       batch.contains(kAction) ? config_.settings.noise_draws() : 1;
-  const int64_t horizon = config_.settings.action_horizon();
-  const int64_t width = WidthOf(config_.actions);
-  std::vector<float> times;
-  std::vector<float> noise;
-  for (int64_t i = 0; i < robots.size(0); ++i) {
-    RandomStream random(seeds[robots[i]]);
-    for (int64_t draw = 0; draw < draws; ++draw) {
-      times.push_back(static_cast<float>(DrawTime(random)));
-      for (int64_t entry = 0; entry < horizon * width; ++entry)
-        noise.push_back(static_cast<float>(random.Normal()));
-    }
-  }
-  batch[kTimes] = at::tensor(times).view({robots.size(0), draws});
-  batch[kNoise] =
-      at::tensor(noise).view({robots.size(0), draws, horizon, width});
+  std::vector<uint64_t> own(robots.size(0));
+  for (int64_t i = 0; i < robots.size(0); ++i) own[i] = seeds[robots[i]];
+  const FlowDraws drawn =
+      DrawFlows(own, draws, config_.settings.action_horizon(),
+                WidthOf(config_.actions), DrawTime);
+  batch[kTimes] = drawn.times;
+  batch[kNoise] = drawn.noise;
 }
 
 Batch Batcher::Arrange(const Samples& samples,

@@ -30,8 +30,6 @@ inline constexpr char kKnown[] = "known";
 // coefficient.
 inline constexpr char kClamped[] = "clamped";
 
-// The normalised actions, with the last real step in place of padded ones.
-at::Tensor HeldActions(const TensorMap& normalized);
 // The elements of [horizon, width] that `mask` has.
 ActionRows PresentRows(const at::Tensor& chunk, const at::Tensor& mask);
 

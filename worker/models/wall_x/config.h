@@ -9,11 +9,10 @@
 
 #include "proto/checkpoint.pb.h"
 #include "worker/models/qwen/config.h"
+#include "worker/models/sources.h"
 #include "worker/nn/qwen_pictures.h"
 
 namespace vla::wall_x {
-
-inline constexpr char kConfigFile[] = "config.json";
 
 // The groups of a vector, end to end.
 using Layout = std::vector<v1::DataSettings::Place>;

@@ -52,18 +52,6 @@ std::string NormalizerFile(const v1::DataProfile& data, const char* feature,
   return TorchFileBytes(tensors);
 }
 
-Json PreprocessorJson(const v1::WallXSettings& settings) {
-  return {{"image_processor_type", "Qwen2VLImageProcessor"},
-          {"processor_class", "Qwen2_5_VLProcessor"},
-          {"min_pixels", settings.min_pixels()},
-          {"max_pixels", settings.max_pixels()},
-          {"patch_size", settings.vision().patch_size()},
-          {"temporal_patch_size", settings.vision().temporal_patch_size()},
-          {"merge_size", settings.vision().spatial_merge_size()},
-          {"image_mean", nn::kQwenPixelMean},
-          {"image_std", nn::kQwenPixelStd}};
-}
-
 // The keys of upstream's training file that its inference reads.
 Json TrainingJson(const Config& config) {
   const Json model = ConfigJson(config);
@@ -153,7 +141,9 @@ absl::StatusOr<std::vector<std::string>> WriteUpstreamFolder(
                        Vocabulary::FromAssets(assets, config));
   Files files = TokenizerFiles(vocabulary);
   files[kConfigFile] = assets.at(kConfigFile);
-  files["preprocessor_config.json"] = Text(PreprocessorJson(config.settings));
+  files["preprocessor_config.json"] = Text(qwen::PreprocessorJson(
+      config.settings.vision(), config.settings.min_pixels(),
+      config.settings.max_pixels()));
   // JSON is YAML.
   files["config.yml"] = Text(TrainingJson(config));
   files["normalizer_action.pth"] =

@@ -4,7 +4,7 @@
 #include <numeric>
 #include <utility>
 
-#include "absl/strings/str_join.h"
+#include "worker/models/lacking_data.h"
 #include "worker/models/wall_x/assets.h"
 #include "worker/models/wall_x/export.h"
 #include "worker/models/wall_x/policy.h"
@@ -12,16 +12,6 @@
 
 namespace vla {
 namespace {
-
-absl::Status Lacks(std::string_view what, const v1::DataProfile& offered) {
-  std::vector<std::string> names;
-  for (const v1::Feature& feature : offered.features())
-    names.push_back(feature.name());
-  return absl::FailedPreconditionError(absl::StrCat(
-      "Wall-X needs ", what, ", but the data has only [",
-      absl::StrJoin(names, ", "),
-      "]. Choose them with data.datasets.N.columns; `vlactl init` shows how."));
-}
 
 class WallX final : public Family {
  public:
@@ -38,13 +28,13 @@ class WallX final : public Family {
       }
     }
     if (needs.windows.empty())
-      return Lacks(absl::StrCat("a camera or ", kState), offered);
+      return Lacks("Wall-X", absl::StrCat("a camera or ", kState), offered);
     if (const v1::Feature* task = FindFeature(offered, kTask);
         task && task->has_text())
       needs.windows.push_back({kTask});
     const v1::Feature* action = FindFeature(offered, kAction);
     if (action == nullptr || !action->has_vector())
-      return Lacks("a column named action", offered);
+      return Lacks("Wall-X", "a column named action", offered);
     std::vector<int> chunk(settings.action_horizon());
     std::iota(chunk.begin(), chunk.end(), 0);
     needs.windows.push_back(

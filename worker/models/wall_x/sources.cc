@@ -6,30 +6,6 @@
 #include "absl/strings/match.h"
 
 namespace vla::wall_x {
-namespace {
-
-constexpr int64_t kMaxConfigBytes = 1 << 20;
-
-bool IsFolder(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_directory(path, ignored);
-}
-
-}  // namespace
-
-fs::path FileIn(const fs::path& path, const char* name) {
-  return IsFolder(path) ? path / name : path;
-}
-
-std::optional<fs::path> SourceWith(const v1::Job& job, const char* name) {
-  std::optional<fs::path> found;
-  for (const v1::Pretrained& entry : job.pretrained()) {
-    const fs::path path = entry.path();
-    const fs::path folder = IsFolder(path) ? path : path.parent_path();
-    if (entry.into().empty() && Exists(folder / name)) found = folder;
-  }
-  return found;
-}
 
 absl::StatusOr<Config> ReadSourceConfig(const v1::Job& job) {
   const v1::WallXSettings& settings = job.model().wall_x();

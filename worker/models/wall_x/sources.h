@@ -2,18 +2,10 @@
 #ifndef VLA_WORKER_MODELS_WALL_X_SOURCES_H_
 #define VLA_WORKER_MODELS_WALL_X_SOURCES_H_
 
-#include <optional>
-
 #include "worker/models/model.h"
 #include "worker/models/wall_x/config.h"
 
 namespace vla::wall_x {
-
-// `path` itself, unless it is a folder.
-fs::path FileIn(const fs::path& path, const char* name);
-
-// The folder of the last pretrained model that has the file, if any has.
-std::optional<fs::path> SourceWith(const v1::Job& job, const char* name);
 
 // From `config_path`, or else the source. Empty if there is neither.
 absl::StatusOr<Config> ReadSourceConfig(const v1::Job& job);

@@ -10,7 +10,6 @@
 #include "common/base/files.h"
 #include "common/base/json.h"
 #include "common/base/text.h"
-#include "worker/models/wall_x/sources.h"
 
 namespace vla::wall_x {
 namespace {

@@ -14,8 +14,7 @@
 
 namespace vla::wall_x {
 
-// Among a model's assets. The last two only in FAST mode.
-inline constexpr char kTokenizerFile[] = "tokenizer.json";
+// Among a model's assets in FAST mode, beside kTokenizerFile.
 inline constexpr char kFastTokenizerFile[] = "action_tokenizer.json";
 inline constexpr char kFastConfigFile[] = "action_tokenizer_config.json";
 

@@ -1,0 +1,357 @@
+#include "worker/models/lingbot/policy.h"
+
+#include <ATen/core/grad_mode.h>
+
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/strip.h"
+#include "worker/models/normalizer.h"
+
+namespace vla::lingbot {
+namespace {
+
+nn::Tower::Shape SharedShape(const Settings& settings) {
+  const nn::DecoderShape decoder =
+      qwen::DecoderShapeOf(settings.decoder(), settings.vocab_size());
+  return {.layers = decoder.layers,
+          .attention = decoder.attention,
+          .mlp_width = decoder.mlp_width,
+          .norm_epsilon = decoder.norm_epsilon,
+          .rotary_base = decoder.rotary_base,
+          .deviation = decoder.deviation,
+          .head_norms = settings.norm_qkv()};
+}
+
+nn::Tower::Shape VlmShape(const Settings& settings) {
+  nn::Tower::Shape shape = SharedShape(settings);
+  shape.insulated = settings.use_ki();
+  return shape;
+}
+
+nn::Conditioning ConditioningOf(const Settings& settings) {
+  if (settings.split_gate_liner()) return nn::Conditioning::kSplitGate;
+  if (settings.nosplit_gate_liner()) return nn::Conditioning::kJointGate;
+  return settings.adanorm_time() ? nn::Conditioning::kScaleAndShift
+                                 : nn::Conditioning::kNone;
+}
+
+nn::Tower::Shape ExpertShape(const Settings& settings) {
+  nn::Tower::Shape shape = SharedShape(settings);
+  shape.attention.width = settings.expert().hidden_size();
+  shape.mlp_width = settings.expert().intermediate_size();
+  shape.conditioning = ConditioningOf(settings);
+  if (settings.final_norm_adanorm())
+    shape.output_conditioning = shape.conditioning;
+  return shape;
+}
+
+// [pictures, tokens, width] to [n, cameras * tokens, width], with zeros for the
+// absent cameras.
+at::Tensor Place(const Batch& batch, const at::Tensor& tokens) {
+  const at::Tensor& seen = batch.at(kSeen);
+  return tokens.new_zeros({seen.numel(), tokens.size(1), tokens.size(2)})
+      .index_copy(0, batch.at(kPictureSlots), tokens)
+      .unflatten(0, seen.sizes())
+      .flatten(1, 2)
+      .to(at::kFloat);
+}
+
+// [n], from a value for each picture that has the teacher's features.
+at::Tensor SumOverTaught(const Batch& batch, const at::Tensor& values) {
+  const at::Tensor& seen = batch.at(kSeen);
+  return values.new_zeros({seen.numel()})
+      .index_copy(0, batch.at(kTeacherSlots), values)
+      .view_as(seen)
+      .sum(1);
+}
+
+}  // namespace
+
+Policy::Policy(Settings settings, qwen::Chat chat, double lr,
+               const v1::DataProfile& data)
+    : Model(data),
+      settings_(std::move(settings)),
+      chat_(std::move(chat)),
+      lr_(lr) {
+  const v1::QwenDecoder& decoder = settings_.decoder();
+  const double deviation = decoder.initializer_range();
+  const int64_t expert_width = settings_.expert().hidden_size();
+  vision_ =
+      Add<nn::QwenVision>(absl::StrCat(kVlm, "visual"),
+                          qwen::VisionShapeOf(settings_.vision(), decoder));
+  embedding_ = Add<nn::Embedding>(absl::StrCat(kVlm, "model.embed_tokens"),
+                                  settings_.vocab_size(), decoder.hidden_size(),
+                                  nn::Normal(deviation));
+  vlm_ = Add<nn::Tower>(absl::StrCat(kVlm, "model"), VlmShape(settings_));
+  if (settings_.enable_expert_vision()) {
+    const Settings::ExpertVision& vit = settings_.expert_vision();
+    const int64_t width = vit.hidden_size();
+    encoder_ = Add<nn::Dino>(
+        kExpertVision,
+        nn::Dino::Shape{vit.depth(), width, vit.intermediate_size(),
+                        vit.num_heads(), vit.patch_size(),
+                        vit.n_storage_tokens(), deviation});
+    const auto add = [&](int number, int64_t inputs, int64_t outputs) {
+      return Add<nn::Linear>(absl::StrCat(kExpertVision, "_mlp.", number),
+                             inputs, outputs, nn::Normal(deviation),
+                             nn::Constant(0));
+    };
+    encoder_input_ = add(0, width, 2 * width);
+    encoder_output_ = add(2, 2 * width, expert_width);
+  }
+  expert_ =
+      Add<nn::Tower>(absl::StrCat(kExpert, "model"), ExpertShape(settings_));
+  head_ = Add<FlowHead>(
+      "model",
+      FlowHead::Shape{settings_.max_state_dim(), settings_.max_action_dim(),
+                      expert_width, settings_.separate_time_proj(), deviation});
+  if (settings_.has_align_params()) depth_ = Add<DepthHead>("model", settings_);
+}
+
+Execution Policy::execution() const { return {settings_.n_action_steps()}; }
+
+bool Policy::IsReachedInVlm(std::string_view name) const {
+  const bool taught = HasDepthLoss(settings_);
+  if (name.starts_with("visual."))
+    return !settings_.cameras().empty() && (taught || !settings_.use_ki());
+  const bool makes_memory = absl::StrContains(name, ".input_layernorm.") ||
+                            absl::StrContains(name, ".k_") ||
+                            absl::StrContains(name, ".v_");
+  if (settings_.use_ki()) {
+    return taught && !makes_memory && !absl::StrContains(name, ".q_") &&
+           !absl::StrContains(name, "embed_tokens");
+  }
+  // Of the last layer, the expert reads only the keys and values.
+  const std::string last = absl::StrCat(
+      "model.layers.", settings_.decoder().num_hidden_layers() - 1, ".");
+  return taught || makes_memory ||
+         !(name.starts_with(last) || name == "model.norm.weight");
+}
+
+bool Policy::IsReached(std::string_view name) const {
+  if (absl::ConsumePrefix(&name, kVlm)) return IsReachedInVlm(name);
+  if (name.starts_with(kDepthHead)) return HasDepthLoss(settings_);
+  if (name == kDepthQueries)
+    return HasDepthLoss(settings_) || !settings_.use_ki();
+  if (name == "model.state_proj.weight")
+    return FindFeature(data(), kState) != nullptr;
+  // No branch follows the last norm.
+  return !name.starts_with(absl::StrCat(kExpert, "model.norm.gate."));
+}
+
+v1::OptimizerSettings::Group Policy::GroupOf(
+    const nn::Weight& parameter) const {
+  const std::string& name = parameter.name;
+  v1::OptimizerSettings::Group group;
+  // What no loss reaches would only decay, and take the optimizer's memory.
+  group.set_frozen(!IsReached(name) ||
+                   (settings_.train_expert_only() && name.starts_with(kVlm)) ||
+                   (settings_.freeze_vision_encoder() &&
+                    name.starts_with(absl::StrCat(kVlm, "visual."))));
+  if (name == kDepthQueries || name.starts_with(kDepthHead))
+    group.set_lr(settings_.align_params().lr_factor() * lr_);
+  return group;
+}
+
+Batch Policy::Arrange(Samples samples, std::span<const uint64_t> seeds) const {
+  return MakeBatch(settings_, chat_, samples, seeds);
+}
+
+int64_t Policy::PictureTokens() const {
+  return TokensAcross(settings_) * TokensAcross(settings_);
+}
+
+int64_t Policy::QueryTokens() const {
+  return depth_ ? settings_.align_params().num_task_tokens() : 0;
+}
+
+at::Tensor Policy::EmbedPrefix(const Batch& batch) const {
+  const at::Tensor& pictures = batch.at(kPictures);
+  const at::Tensor words = at::embedding(embedding_->table(), batch.at(kIds));
+  const at::Tensor seen = pictures.size(0) > 0
+                              ? vision_->Forward({&pictures, 1})
+                              : words.new_zeros({0, words.size(2)});
+  std::vector<at::Tensor> parts = {
+      Place(batch, seen.unflatten(0, {pictures.size(0), PictureTokens()}))};
+  if (depth_) {
+    parts.push_back(
+        depth_->Queries().repeat({words.size(0), settings_.cameras_size(), 1}));
+  }
+  parts.push_back(words);
+  return at::cat(parts, 1);
+}
+
+at::Tensor Policy::ValidInPrefix(const Batch& batch) const {
+  const auto for_each = [&](int64_t tokens) {
+    return batch.at(kSeen).unsqueeze(2).expand({-1, -1, tokens}).flatten(1);
+  };
+  return at::cat(
+      {for_each(PictureTokens()), for_each(QueryTokens()), batch.at(kWords)},
+      1);
+}
+
+at::Tensor Policy::VisibleInPrefix(const at::Tensor& valid) const {
+  if (!depth_ && !settings_.vlm_causal()) return valid.unsqueeze(1);
+  const int64_t length = valid.size(1);
+  at::Tensor allowed = valid.new_ones({length, length});
+  if (settings_.vlm_causal()) allowed.tril_();
+  if (depth_) {
+    // A camera's queries see its picture and one another, and only they do.
+    const int64_t first = settings_.cameras_size() * PictureTokens();
+    const int64_t all = settings_.cameras_size() * QueryTokens();
+    allowed.narrow(0, first, all).zero_();
+    allowed.narrow(1, first, all).zero_();
+    for (int i = 0; i < settings_.cameras_size(); ++i) {
+      const int64_t own = first + i * QueryTokens();
+      const at::Tensor rows = allowed.narrow(0, own, QueryTokens());
+      rows.narrow(1, i * PictureTokens(), PictureTokens()).fill_(true);
+      rows.narrow(1, own, QueryTokens()).fill_(true);
+    }
+  }
+  // An absent token sees itself, for some kernels give NaN if it sees nothing.
+  return (allowed & valid.unsqueeze(1)) | at::eye(length, valid.options());
+}
+
+at::Tensor Policy::EmbedForExpert(const Batch& batch) const {
+  const at::Tensor& pictures = batch.at(kPictures);
+  const at::Tensor tokens =
+      pictures.size(0) > 0
+          ? encoder_output_->Forward(at::gelu(encoder_input_->Forward(
+                encoder_->Forward(NormalizeImages(pictures)))))
+          : batch.at(kState).new_zeros({0, settings_.expert().hidden_size()});
+  return Place(batch, tokens.unsqueeze(1));
+}
+
+Policy::Context Policy::Observe(const Batch& batch, at::Tensor* outputs) const {
+  const at::Tensor prefix = ValidInPrefix(batch);
+  Context context;
+  context.memory = vlm_->Lead({.inputs = EmbedPrefix(batch),
+                               .positions = prefix.cumsum(1) - 1,
+                               .visible = VisibleInPrefix(prefix)},
+                              outputs);
+
+  context.observed = head_->EmbedStates(batch.at(kState)).unsqueeze(1);
+  at::Tensor suffix =
+      prefix.new_ones({prefix.size(0), 1 + settings_.chunk_size()});
+  if (encoder_) {
+    context.observed = at::cat({EmbedForExpert(batch), context.observed}, 1);
+    suffix = at::cat({batch.at(kSeen), suffix}, 1);
+  }
+  // Block -1 is the encoder's tokens, 0 the state, and 1 the actions.
+  const int64_t length = suffix.size(1);
+  const at::Tensor blocks = (at::arange(length, batch.at(kIds).options()) -
+                             (context.observed.size(1) - 1))
+                                .sign();
+  context.positions = prefix.sum(1, /*keepdim=*/true) + suffix.cumsum(1) - 1;
+  context.visible =
+      at::cat({prefix.unsqueeze(1).expand({-1, length, -1}),
+               (blocks <= blocks.unsqueeze(1)) & suffix.unsqueeze(1)},
+              2);
+  return context;
+}
+
+Policy::Context Policy::Context::Repeat(int64_t times) const {
+  if (times == 1) return *this;
+  const auto repeat = [&](const at::Tensor& x) {
+    return x.repeat_interleave(times, 0);
+  };
+  Context repeated = {{}, repeat(observed), repeat(positions), repeat(visible)};
+  for (const nn::KeyValues& layer : memory)
+    repeated.memory.push_back({repeat(layer.keys), repeat(layer.values)});
+  return repeated;
+}
+
+at::Tensor Policy::Velocities(const Context& context, const at::Tensor& actions,
+                              const at::Tensor& times) const {
+  const FlowHead::Embedded embedded = head_->Embed(actions, times);
+  const at::Tensor outputs = expert_->Follow(
+      {.inputs = at::cat({context.observed, embedded.actions}, 1),
+       .positions = context.positions,
+       .visible = context.visible,
+       .condition = embedded.condition},
+      context.memory);
+  return head_->Velocities(outputs.slice(1, context.observed.size(1)));
+}
+
+at::Tensor Policy::ActionErrors(const Batch& batch,
+                                const Context& context) const {
+  const at::Tensor& noise = batch.at(kNoise);
+  const at::Tensor& times = batch.at(kTimes);
+  const at::Tensor actions = batch.at(kAction).unsqueeze(1);
+  const at::Tensor target = noise - actions;
+  const at::Tensor noisy = actions + times.unsqueeze(2).unsqueeze(3) * target;
+  const at::Tensor error = Velocities(context.Repeat(noise.size(1)),
+                                      noisy.flatten(0, 1), times.flatten())
+                               .view_as(target) -
+                           target;
+  return (settings_.loss_type() == Settings::L1_FM ? error.abs()
+                                                   : error.square())
+      .masked_fill(~batch.at(kKnown).unsqueeze(1), 0)
+      .flatten(1)
+      .sum(1);
+}
+
+at::Tensor Policy::DepthErrors(const Batch& batch,
+                               const at::Tensor& outputs) const {
+  const at::Tensor& teacher = batch.at(kTeacher);
+  if (teacher.size(0) == 0) return teacher.new_zeros({outputs.size(0)});
+  const int64_t cameras = settings_.cameras_size();
+  const auto of_taught = [&](int64_t first, int64_t tokens) {
+    return outputs.narrow(1, first, cameras * tokens)
+        .reshape({-1, tokens, outputs.size(2)})
+        .index_select(0, batch.at(kTeacherSlots));
+  };
+  const at::Tensor predicted = depth_->Forward(
+      at::cat({of_taught(0, PictureTokens()),
+               of_taught(cameras * PictureTokens(), QueryTokens())},
+              1));
+  return SumOverTaught(
+      batch,
+      at::smooth_l1_loss(predicted, teacher, at::Reduction::None).sum({1, 2}));
+}
+
+std::vector<LossTerm> Policy::LossTerms() const {
+  std::vector<LossTerm> terms = {{"action_loss"}};
+  if (HasDepthLoss(settings_)) {
+    terms.push_back(
+        {"depth_loss", settings_.align_params().depth_loss_weight()});
+  }
+  terms.push_back({"truncated_rate", 0});
+  return terms;
+}
+
+std::vector<at::Tensor> Policy::LossCounts(const Batch& batch) const {
+  std::vector<at::Tensor> counts = {batch.at(kKnown).flatten(1).sum(1) *
+                                    batch.at(kNoise).size(1)};
+  if (HasDepthLoss(settings_)) {
+    const at::Tensor& teacher = batch.at(kTeacher);
+    counts.push_back(
+        SumOverTaught(batch, at::full_like(batch.at(kTeacherSlots),
+                                           teacher.size(1) * teacher.size(2))));
+  }
+  counts.push_back(at::ones_like(batch.at(kTruncated)));
+  return counts;
+}
+
+std::vector<at::Tensor> Policy::LossSums(const Batch& batch) const {
+  const bool taught = HasDepthLoss(settings_);
+  at::Tensor outputs;
+  const Context context = Observe(batch, taught ? &outputs : nullptr);
+  std::vector<at::Tensor> sums = {ActionErrors(batch, context)};
+  if (taught) sums.push_back(DepthErrors(batch, outputs));
+  sums.push_back(batch.at(kTruncated).to(at::kFloat));
+  return sums;
+}
+
+at::Tensor Policy::PredictNormalized(const Batch& batch) const {
+  const at::NoGradGuard no_gradients;
+  const Context context = Observe(batch);
+  return Denoise(batch.at(kNoise).select(1, 0), settings_.num_steps(),
+                 [&](const at::Tensor& actions, const at::Tensor& times) {
+                   return Velocities(context, actions, times);
+                 })
+      .narrow(2, 0, FindFeature(data(), kAction)->vector().width());
+}
+
+}  // namespace vla::lingbot
