@@ -61,8 +61,7 @@ class DepthHead::Layer : public nn::Block {
   nn::Linear* mlp_output_;
 };
 
-DepthHead::DepthHead(const Settings& settings)
-    : queries_(settings.align_params().num_task_tokens()) {
+DepthHead::DepthHead(const Settings& settings) {
   const Settings::Depth& depth = settings.align_params();
   const int64_t width = settings.decoder().hidden_size();
   const nn::Init weights = nn::Normal(settings.decoder().initializer_range());
@@ -71,8 +70,6 @@ DepthHead::DepthHead(const Settings& settings)
     return Add<nn::Linear>(head + name, width, outputs, weights,
                            nn::Constant(0));
   };
-  table_ = AddParameter("depth_align_embs",
-                        {depth.num_backbone_tokens(), width}, nn::Normal(1));
   latents_ = add("proj_in1", width);
   context_ = add("proj_in2", width);
   for (int i = 0; i < depth.num_layers(); ++i) {
@@ -83,15 +80,11 @@ DepthHead::DepthHead(const Settings& settings)
   norm_ = Add<nn::LayerNorm>(head + "norm_out", depth.dim_out());
 }
 
-at::Tensor DepthHead::Queries() const {
-  return table_.unflatten(0, {queries_, -1}).mean(1);
-}
-
-at::Tensor DepthHead::Forward(const at::Tensor& outputs) const {
+at::Tensor DepthHead::Forward(const at::Tensor& table,
+                              const at::Tensor& outputs) const {
   const at::Tensor context = context_->Forward(outputs).to(at::kFloat);
-  at::Tensor latents = latents_->Forward(table_)
-                           .to(at::kFloat)
-                           .expand({outputs.size(0), -1, -1});
+  at::Tensor latents =
+      latents_->Forward(table).to(at::kFloat).expand({outputs.size(0), -1, -1});
   for (const Layer* layer : layers_) latents = layer->Forward(latents, context);
   return norm_->Forward(output_->Forward(latents).to(at::kFloat));
 }

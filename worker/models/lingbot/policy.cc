@@ -83,6 +83,13 @@ Policy::Policy(Settings settings, qwen::Chat chat, double lr,
   embedding_ = Add<nn::Embedding>(absl::StrCat(kVlm, "model.embed_tokens"),
                                   settings_.vocab_size(), decoder.hidden_size(),
                                   nn::Normal(deviation));
+  // Whatever feeds a tower is registered before it, as nn::Block asks.
+  if (settings_.has_align_params()) {
+    depth_table_ = AddParameter(
+        kDepthQueries,
+        {settings_.align_params().num_backbone_tokens(), decoder.hidden_size()},
+        nn::Normal(1));
+  }
   vlm_ = Add<nn::Tower>(absl::StrCat(kVlm, "model"), VlmShape(settings_));
   if (settings_.enable_expert_vision()) {
     const Settings::ExpertVision& vit = settings_.expert_vision();
@@ -100,12 +107,12 @@ Policy::Policy(Settings settings, qwen::Chat chat, double lr,
     encoder_input_ = add(0, width, 2 * width);
     encoder_output_ = add(2, 2 * width, expert_width);
   }
-  expert_ =
-      Add<nn::Tower>(absl::StrCat(kExpert, "model"), ExpertShape(settings_));
   head_ = Add<FlowHead>(
       "model",
       FlowHead::Shape{settings_.max_state_dim(), settings_.max_action_dim(),
                       expert_width, settings_.separate_time_proj(), deviation});
+  expert_ =
+      Add<nn::Tower>(absl::StrCat(kExpert, "model"), ExpertShape(settings_));
   if (settings_.has_align_params()) depth_ = Add<DepthHead>("model", settings_);
 }
 
@@ -175,8 +182,9 @@ at::Tensor Policy::EmbedPrefix(const Batch& batch) const {
   std::vector<at::Tensor> parts = {
       Place(batch, seen.unflatten(0, {pictures.size(0), PictureTokens()}))};
   if (depth_) {
-    parts.push_back(
-        depth_->Queries().repeat({words.size(0), settings_.cameras_size(), 1}));
+    parts.push_back(depth_table_.unflatten(0, {QueryTokens(), -1})
+                        .mean(1)
+                        .repeat({words.size(0), settings_.cameras_size(), 1}));
   }
   parts.push_back(words);
   return at::cat(parts, 1);
@@ -303,6 +311,7 @@ at::Tensor Policy::DepthErrors(const Batch& batch,
         .index_select(0, batch.at(kTeacherSlots));
   };
   const at::Tensor predicted = depth_->Forward(
+      depth_table_,
       at::cat({of_taught(0, PictureTokens()),
                of_taught(cameras * PictureTokens(), QueryTokens())},
               1));

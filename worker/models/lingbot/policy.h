@@ -83,7 +83,9 @@ class Policy final : public Model {
   nn::Linear* encoder_output_ = nullptr;
   nn::Tower* expert_;
   FlowHead* head_;
-  // Null without align_params.
+  // Only with align_params. The table has a row for each of the teacher's
+  // tokens, and its rows are pooled into queries for the VLM.
+  at::Tensor depth_table_;
   DepthHead* depth_ = nullptr;
 };
 
