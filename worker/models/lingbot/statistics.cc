@@ -74,9 +74,9 @@ absl::Status Apply(const Json& all, v1::Feature& feature) {
   if (mode == v1::Normalization::IDENTITY) return absl::OkStatus();
   const bool extremes = mode == v1::Normalization::MIN_MAX;
   const bool bounds = extremes || mode == v1::Normalization::QUANTILES;
-  const auto [first_key, second_key] = !bounds    ? std::pair("mean", "std")
-                                       : extremes ? std::pair("min", "max")
-                                                  : std::pair("q01", "q99");
+  const auto ends =
+      extremes ? std::pair("min", "max") : std::pair("q01", "q99");
+  const auto [first_key, second_key] = bounds ? ends : std::pair("mean", "std");
   VLA_ASSIGN_OR_RETURN(const Numbers first,
                        ReadStatistic(all, feature, first_key));
   VLA_ASSIGN_OR_RETURN(const Numbers second,
