@@ -60,8 +60,8 @@ TEST_F(TrainerTest, SavingForEvaluationsChangesNoBit) {
 
 TEST_F(TrainerTest, Learns) {
   const Recorder run = Train(
-      "train { steps: 300 optimizer { lr: 1e-2 } } checkpoint { every_steps: "
-      "300 }");
+      "train { steps: 300 optimizer { lr: 1e-2 } schedule { kind: COSINE } } "
+      "checkpoint { every_steps: 300 }");
   EXPECT_LT(run.steps.back().values().at("l1_loss"),
             run.steps.front().values().at("l1_loss") / 3);
 }
