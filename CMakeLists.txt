@@ -20,6 +20,8 @@ find_package(yaml-cpp CONFIG REQUIRED)
 find_package(PkgConfig REQUIRED)
 # Boost.Beast and msgpack-cxx are only headers, in the folder of the others.
 find_library(cairo_LIBRARY cairo REQUIRED)
+find_library(lmdb_LIBRARY lmdb REQUIRED)
+pkg_check_modules(archives REQUIRED IMPORTED_TARGET libturbojpeg libzip)
 pkg_check_modules(sqlite REQUIRED IMPORTED_TARGET sqlite3)
 pkg_check_modules(ffmpeg REQUIRED IMPORTED_TARGET libavcodec libavformat libavutil libswscale)
 pkg_check_modules(unicode REQUIRED IMPORTED_TARGET libpcre2-8 libutf8proc)

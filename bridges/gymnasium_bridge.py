@@ -2,63 +2,23 @@
 """Runs a served policy in a Gymnasium environment, and writes result.json.
 
 Use it as a job's command suite, or by hand with --url and --out.
-Needs gymnasium, msgpack and websockets, and imageio-ffmpeg for videos.
+Needs policy_client.py beside it, gymnasium, msgpack and websockets, and for videos
+imageio-ffmpeg.
 """
 
 import argparse
-import contextlib
 import json
-import os
 import sys
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import gymnasium
-import msgpack
 import numpy as np
-from websockets.sync.client import connect
+from policy_client import open_policy, parse_bridge_options, write_video
 
 SUCCESS_KEYS = ("is_success", "success")
-
-
-def pack_numpy(value: Any) -> Any:
-    if isinstance(value, np.generic):
-        return value.item()
-    array = np.asarray(value)
-    return {
-        b"__ndarray__": True,
-        b"data": array.tobytes(),
-        b"dtype": array.dtype.str,
-        b"shape": array.shape,
-    }
-
-
-class Policy:
-    """One connection, which the server takes for one episode."""
-
-    def __init__(self, socket: Any) -> None:
-        self._socket = socket
-        self.inputs = list(msgpack.unpackb(socket.recv())["inputs"])
-
-    def actions(self, observation: Mapping[str, Any]) -> Any:
-        self._socket.send(msgpack.packb(observation, default=pack_numpy))
-        reply = self._socket.recv()
-        if isinstance(reply, str):
-            sys.exit(f"the policy refused the observation: {reply}")
-        array = msgpack.unpackb(reply)["actions"]
-        return np.frombuffer(array[b"data"], array[b"dtype"]).reshape(array[b"shape"])
-
-
-@contextlib.contextmanager
-def open_policy(url: str) -> Iterator[Policy]:
-    key = os.environ.get("VLA_API_KEY")
-    headers = {"Authorization": f"Api-Key {key}"} if key else None
-    # At low priority beside training, a pong may be late.
-    with connect(url, additional_headers=headers, proxy=None, ping_timeout=None) as socket:
-        yield Policy(socket)
 
 
 def name_parts(observation: Any, inputs: list[str]) -> dict[str, Any]:
@@ -114,17 +74,6 @@ def play(env: Any, seed: int, frames: list[Any] | None, options: argparse.Namesp
     return episode
 
 
-def write_video(frames: list[Any], fps: float, path: Path) -> None:
-    import imageio_ffmpeg
-
-    height, width, _ = frames[0].shape
-    writer = imageio_ffmpeg.write_frames(path, (width, height), fps=fps, macro_block_size=2)
-    writer.send(None)
-    for frame in frames:
-        writer.send(np.ascontiguousarray(frame))
-    writer.close()
-
-
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
@@ -133,13 +82,8 @@ def parse_options() -> argparse.Namespace:
     add("--episodes", type=int, default=50)
     add("--seed", type=int, default=100_000, help="of the first episode")
     add("--max-steps", type=int, default=10_000, help="if the environment does not end sooner")
-    add("--videos", type=int, default=0, metavar="N", help="film the first N episodes")
     add("--camera", metavar="FEATURE", help="send env.render() as this input")
-    add("--url", default=os.environ.get("VLA_POLICY_URL"), help="default: VLA_POLICY_URL")
-    add("--out", type=Path, default=os.environ.get("VLA_EVAL_DIR"), help="default: VLA_EVAL_DIR")
-    options = parser.parse_args()
-    if not options.url or not options.out:
-        parser.error("outside a job, give --url (of `vlactl serve`) and --out")
+    options = parse_bridge_options(parser)
     if options.episodes < 1 or options.max_steps < 1:
         parser.error("--episodes and --max-steps must be at least 1")
     return options
@@ -147,7 +91,6 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_options()
-    options.out.mkdir(parents=True, exist_ok=True)
     rendering = {"render_mode": "rgb_array"} if options.videos or options.camera else {}
     episodes = []
     with gymnasium.make(options.env, **(rendering | options.kwargs)) as env:

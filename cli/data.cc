@@ -44,7 +44,7 @@ void PrintOverview(const Json& info) {
   const Json& lengths = info["episode_frames"];
   Table table;
   table.Add({"Path", Text(info["path"])});
-  table.Add({"Format", "LeRobot " + Text(info["version"])});
+  table.Add({"Format", Text(info["format"])});
   if (!Text(info["robot"]).empty()) table.Add({"Robot", Text(info["robot"])});
   const double fps = info["fps"].is_number() ? info["fps"].get<double>() : 1;
   table.Add({"Size",
@@ -54,6 +54,8 @@ void PrintOverview(const Json& info) {
   table.Add({"Episodes",
              absl::StrCat(Text(lengths["min"]), " to ", Text(lengths["max"]),
                           " frames; the median is ", Text(lengths["median"]))});
+  if (const int64_t held_out = info["held_out_episodes"]; held_out > 0)
+    table.Add({"Split", Counted(held_out, "episode") + " for validation"});
   table.Flush();
 }
 

@@ -225,7 +225,8 @@ class CommandLine {
                     "Default: the data set's name, with .yaml")
         ->type_name("FILE");
     for (CLI::App* command : {&check, &info, &frame, &init}) {
-      command->add_option("DIR", options_.data_dir, "A LeRobot data set")
+      command
+          ->add_option("DIR", options_.data_dir, "A LeRobot or CALVIN data set")
           ->type_name("")
           ->required();
     }

@@ -17,10 +17,13 @@ dependencies:
   - libboost-headers=1.91
   - libcurl=8
   - libgrpc=1.78
+  - libjpeg-turbo=3
   - libparquet=24
   - libprotobuf=6.33
   - libsqlite=3.54
   - libutf8proc=2
+  - libzip=1
+  - lmdb=0.9
   - msgpack-cxx=7
   - nlohmann_json=3.12
   - pcre2=10

@@ -19,7 +19,7 @@ vla_program(unit_tests
 
 vla_program(reader_tests
   SOURCES data/check_test.cc data/dataset_test.cc data/metadata_test.cc data/real_data_test.cc
-          data/video_test.cc
+          data/python_values_test.cc data/video_test.cc
   LINKS vla_inspect vla_recording)
 
 vla_program(data_tests TORCH
@@ -34,7 +34,7 @@ vla_program(e2e_tests
 add_dependencies(e2e_tests programs)
 
 vla_program(vla-probe TORCH SOURCES interop/probe.cc LINKS vla_data)
-vla_program(vla-backbone-probe TORCH SOURCES interop/backbone_probe.cc LINKS vla_weights)
+vla_program(vla-backbone-probe TORCH SOURCES interop/backbone_probe.cc LINKS vla_models)
 
 vla_program(vla-load SOURCES bench/load.cc LINKS vla_net absl::flags_parse)
 

@@ -94,6 +94,17 @@ class JobReader {
     }
   }
 
+  // The coordinator sees no files, but must know whether there is a split.
+  void NoteOwnSplits() {
+    for (int i = 0; i < job_.data().datasets_size(); ++i) {
+      v1::DatasetSettings& dataset = *job_.mutable_data()->mutable_datasets(i);
+      const fs::path root = dataset.path();
+      if (!dataset.has_own_split() && !Exists(root / "meta") &&
+          Exists(root / "training") && Exists(root / "validation"))
+        dataset.set_own_split(true);
+    }
+  }
+
   absl::StatusOr<v1::Job> Finish() && {
     for (int i = 0; i < job_.evaluation().suites_size(); ++i) {
       v1::Suite& suite = *job_.mutable_evaluation()->mutable_suites(i);
@@ -310,6 +321,7 @@ absl::StatusOr<v1::Job> ReadJobFile(const fs::path& path,
   for (const std::string& assignment : overrides) {
     reader.ApplyOverride(assignment, fs::current_path());
   }
+  reader.NoteOwnSplits();
   return std::move(reader).Finish();
 }
 

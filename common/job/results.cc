@@ -15,8 +15,8 @@ namespace vla {
 namespace {
 
 constexpr size_t kMaxValues = 4;
-constexpr std::array<std::string_view, 4> kFirst = {"success_rate", "reward",
-                                                    "loss", "action_l1"};
+constexpr std::array<std::string_view, 5> kFirst = {
+    "avg_seq_len", "success_rate", "reward", "loss", "action_l1"};
 
 }  // namespace
 

@@ -16,6 +16,11 @@ namespace {
 
 constexpr char kValidation[] = "validation";
 
+bool HoldsEpisodesOut(const v1::DataSettings& data) {
+  return data.validation_fraction() > 0 ||
+         std::ranges::any_of(data.datasets(), &v1::DatasetSettings::own_split);
+}
+
 void Complete(const v1::EvaluationSettings& settings, v1::Suite& suite) {
   if (!suite.has_name() && suite.kind_case() != v1::Suite::KIND_NOT_SET) {
     suite.set_name(
@@ -68,7 +73,7 @@ void CompleteSuites(v1::Job& job) {
       suite.mutable_validation();
     }
   }
-  if (job.data().validation_fraction() > 0 &&
+  if (HoldsEpisodesOut(job.data()) &&
       std::ranges::none_of(settings.suites(), &v1::Suite::has_validation)) {
     settings.add_suites()->mutable_validation();
   }
@@ -99,7 +104,7 @@ void CheckSuites(const v1::Job& job, std::vector<Problem>& problems) {
                                              suite.name() +
                                              "; give each a name of its own"});
     }
-    if (suite.has_validation() && job.data().validation_fraction() == 0) {
+    if (suite.has_validation() && !HoldsEpisodesOut(job.data())) {
       problems.push_back(
           {key, "needs held-out episodes; set data.validation_fraction"});
     }

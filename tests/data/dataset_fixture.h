@@ -57,7 +57,7 @@ class DatasetTest : public ::testing::Test {
   }
   // It must have all that was recorded and is wanted.
   std::unique_ptr<Dataset> Open(const Wanted& wanted = {}) const {
-    auto dataset = Must(OpenLeRobotDataset(root_, wanted));
+    auto dataset = Must(OpenDataset(root_, wanted));
     std::vector<int64_t> lengths;
     for (int i = 0; i < std::ssize(recording_.lengths); ++i) {
       if (wanted.episode(i)) lengths.push_back(recording_.lengths[i]);
@@ -77,7 +77,7 @@ class DatasetTest : public ::testing::Test {
     Make(recording);
     return Open();
   }
-  std::string OpenError() const { return ErrorOf(OpenLeRobotDataset(root_)); }
+  std::string OpenError() const { return ErrorOf(OpenDataset(root_)); }
   std::string Refusal(const Recording& recording) {
     Make(recording);
     return OpenError();

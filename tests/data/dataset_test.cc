@@ -147,7 +147,7 @@ TEST_P(DatasetVersionTest, AFaultIsRefusedOrHarmless) {
         .version = GetParam(), .lengths = {5, 8, 3}, .drift = trial % 2 * 0.03};
     AddFault(dice, recording);
     Make(recording);
-    const auto dataset = OpenLeRobotDataset(root_);
+    const auto dataset = OpenDataset(root_);
     if (!dataset.ok()) continue;
     ExpectEveryRowHasItsOwnFrame(**dataset);
     ++opened;
@@ -216,7 +216,7 @@ TEST_F(DatasetTest, RefusesEpisodesThatClaimTheSameFrames) {
           entry[ClipKey("to_timestamp")] = 0.9;
         }});
   EXPECT_THAT(OpenError(), HasSubstr("0 frames before those of episode 1"));
-  EXPECT_FALSE(OpenLeRobotDataset(root_, AllBut(0)).ok());
+  EXPECT_FALSE(OpenDataset(root_, AllBut(0)).ok());
 }
 
 TEST_F(DatasetTest, TakesEveryThirdFrameOfACameraThatRanThriceAsFast) {
@@ -255,7 +255,7 @@ TEST_F(DatasetTest, NeverTakesAFrameFromTheNextEpisode) {
   fs::copy(longer / "videos", root_ / "videos",
            fs::copy_options::recursive | fs::copy_options::overwrite_existing);
   EXPECT_THAT(OpenError(), HasSubstr("8 frames before those of episode 1"));
-  EXPECT_FALSE(OpenLeRobotDataset(root_, AllBut(1)).ok());
+  EXPECT_FALSE(OpenDataset(root_, AllBut(1)).ok());
 }
 
 TEST_F(DatasetTest, TellsRenamedFilesFromSwappedOnes) {

@@ -187,7 +187,7 @@ TEST_F(MetadataTest, LeavesDepthOut) {
   Make({.edit_info = [](Record& info) {
     info["features"][kCamera]["info"]["is_depth_map"] = true;
   }});
-  const auto dataset = Must(OpenLeRobotDataset(root_));
+  const auto dataset = Must(OpenDataset(root_));
   EXPECT_EQ(dataset->contents().features_size(), 2);
   EXPECT_THAT(dataset->warnings(), ElementsAre(HasSubstr("records depth")));
 }
@@ -268,8 +268,8 @@ TEST_F(MetadataTest, VideosOfTwoSizesNeedResizing) {
   Must(writer.Finish());
   const auto facts =
       AllOf(HasSubstr("2.mp4 is 32x16"), HasSubstr("0.mp4 is 64x48"));
-  EXPECT_THAT(Must(OpenLeRobotDataset(root_))->warnings(), ElementsAre(facts));
-  EXPECT_THAT(ErrorOf(OpenLeRobotDataset(root_, {.one_size = true})), facts);
+  EXPECT_THAT(Must(OpenDataset(root_))->warnings(), ElementsAre(facts));
+  EXPECT_THAT(ErrorOf(OpenDataset(root_, {.one_size = true})), facts);
 }
 
 TEST_F(MetadataTest, MatchesTasksByIndexWhateverTheTableIsLike) {

@@ -55,7 +55,7 @@ TEST_P(RealDataTest, EveryFrameAtRandomEqualsAFrontToBackDecode) {
   const fs::path root =
       (chosen ? chosen : SourcePath("../shared/data")) / GetParam().name;
   if (!Exists(root)) GTEST_SKIP() << "there is no data set at " << root;
-  const auto dataset = Must(OpenLeRobotDataset(root));
+  const auto dataset = Must(OpenDataset(root));
   const std::vector<Episode>& episodes = dataset->episodes();
   const int64_t rows = episodes.back().first_row + episodes.back().length;
   ASSERT_EQ(rows, GetParam().rows);

@@ -10,4 +10,5 @@ vla_program(engine_tests TORCH
           pretrained_test.cc weights_file_test.cc
           lingbot_reference_test.cc lingbot_test.cc
           wall_x_files_test.cc wall_x_reference_test.cc wall_x_test.cc
+          gr1_reference_test.cc gr1_test.cc
   LINKS vla_testing vla_train)

@@ -63,6 +63,11 @@ TEST(AugmentationTest, ShiftsEitherWayAndRepeatsTheEdge) {
   EXPECT_THAT(shifts, ElementsAre(-3, -2, -1, 0, 1, 2, 3));
 }
 
+TEST(AugmentationTest, AShiftMayBeAShareOfThePicture) {
+  EXPECT_TRUE(Augmented(absl::StrCat("shift_fraction: ", 3.2 / kSize))
+                  .equal(Augmented("shift: 3")));
+}
+
 TEST(AugmentationTest, CropsNoMoreThanAskedAndKeepsTheProportions) {
   const at::Tensor pictures = Augmented("crop: 0.5").select(1, 0).flatten(1, 2);
   const at::Tensor spans = (pictures.amax(1) - pictures.amin(1)) / 10 + 1;

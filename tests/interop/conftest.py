@@ -2,6 +2,7 @@ import contextlib
 import json
 import os
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -17,6 +18,18 @@ def real_data(name):
     if not path.is_dir():
         pytest.skip(f"there is no data set at {path}")
     return path
+
+
+def download(model, *files):
+    """Returns their folder. In another process, because this one keeps the hub's client offline."""
+    script = "import huggingface_hub as h, sys; print(h.hf_hub_download(*sys.argv[1:]))"
+    online = os.environ | {"HF_HUB_OFFLINE": "0"}
+    for file in files:
+        command = [sys.executable, "-c", script, model, file]
+        done = subprocess.run(command, env=online, capture_output=True, text=True)
+        if done.returncode != 0:
+            pytest.skip(f"cannot download {file} of {model}: {done.stderr[-200:]}")
+    return Path(done.stdout.strip()).parent
 
 
 def wait_until(condition):

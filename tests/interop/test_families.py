@@ -28,7 +28,7 @@ def test_a_kill_leaves_the_bits_unchanged(vlactl, tiny_data, example, sharding, 
         assert (ends[0] / name).read_bytes() == (ends[1] / name).read_bytes()
 
 
-@pytest.mark.parametrize("family", ["act", "lingbot", "wall_x"])
+@pytest.mark.parametrize("family", ["act", "gr1", "lingbot", "wall_x"])
 @pytest.mark.parametrize(
     "name", ["gr1-picknplace-v20", "rebot-v30", "robomind-franka-v30", "tiny-images-v21"]
 )

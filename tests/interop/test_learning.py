@@ -40,3 +40,15 @@ def test_moves_the_block_that_the_instruction_names(vlactl, tmp_path, family):
     print(f"{family}: {result['values']}")
     # There is time for one block, so a guess would get half.
     assert result["values"]["success_rate"] >= 0.85
+
+
+def test_gr1_carries_out_chains_of_instructions(vlactl, tmp_path):
+    data = vlactl("simulate", "--episodes", 1000, "--to", tmp_path / "data")["path"]
+    job = run_example(vlactl, "gr1-tabletop.yaml", data)
+    results = {entry["suite"]: entry["values"] for entry in vlactl("evals", job)}
+    print(f"gr1: {results['tabletop']}, {results['chains']}")
+    assert results["tabletop"]["success_rate"] >= 0.9
+    rates = [results["chains"][f"chain_sr/{length}"] for length in range(1, 6)]
+    assert rates == sorted(rates, reverse=True)
+    assert results["chains"]["avg_seq_len"] == pytest.approx(sum(rates))
+    assert results["chains"]["avg_seq_len"] >= 4

@@ -1,19 +1,17 @@
 """Our tokenizers against the tokenizers package, transformers and SciPy."""
 
 import json
-import os
 import random
 import runpy
 import subprocess
-import sys
 import unicodedata
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from conftest import BUILD, ROOT
-from tokenizers import Tokenizer
-from transformers import AutoTokenizer, Qwen2Tokenizer
+from conftest import BUILD, ROOT, download
+from tokenizers import Tokenizer, normalizers, pre_tokenizers, trainers
+from transformers import AutoTokenizer, CLIPTokenizer, Qwen2Tokenizer
 
 pytestmark = pytest.mark.quick
 reference = SimpleNamespace(**runpy.run_path(ROOT / "tests/reference/text.py"))
@@ -27,17 +25,6 @@ def probe(**request):
     return json.loads(done.stdout)
 
 
-def download(model):
-    """In another process, because this one keeps the hub's client offline."""
-    script = "import huggingface_hub as h, sys; print(h.hf_hub_download(*sys.argv[1:]))"
-    command = [sys.executable, "-c", script, model, "tokenizer.json"]
-    online = os.environ | {"HF_HUB_OFFLINE": "0"}
-    done = subprocess.run(command, env=online, capture_output=True, text=True)
-    if done.returncode != 0:
-        pytest.skip(f"cannot download the tokenizer of {model}: {done.stderr[-200:]}")
-    return (ROOT / done.stdout.strip()).read_text()
-
-
 def write(folder, files):
     for name, text in files.items():
         (folder / name).write_text(text)
@@ -47,7 +34,7 @@ def write(folder, files):
 def for_old_tables(tokenizer, text):
     """The package's NFC lacks the marks of recent Unicode versions, so Python orders those."""
     normal = unicodedata.normalize("NFC", text)
-    stale = tokenizer.normalizer and tokenizer.normalizer.normalize_str(text) != normal
+    stale = tokenizer.normalizer and normalizers.NFC().normalize_str(text) != normal
     return normal if stale else text
 
 
@@ -88,11 +75,37 @@ def qwen(trained):
 
 @pytest.mark.parametrize("model", ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"])
 def test_published_tokenizer(model):
-    assert_agrees(download(model), 5000)
+    assert_agrees((download(model, "tokenizer.json") / "tokenizer.json").read_text(), 5000)
 
 
 def test_qwen_style_tokenizer(qwen):
     assert_agrees(qwen, 5000)
+
+
+def test_clip_style_tokenizer():
+    """The stages that transformers gives CLIP, around a vocabulary of our own."""
+    tokenizer = CLIPTokenizer().backend_tokenizer
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(
+        vocab_size=3000, initial_alphabet=alphabet, end_of_word_suffix="</w>"
+    )
+    tokenizer.train_from_iterator(reference.strings(0, 10000), trainer)
+    model = json.loads(tokenizer.to_str())["model"]
+    marks = ["<|startoftext|>", "<|endoftext|>"]
+    tokens = dict.fromkeys([*model["vocab"], *(byte + "</w>" for byte in alphabet), *marks])
+    vocab = {token: id for id, token in enumerate(tokens)}
+    tokenizer = CLIPTokenizer(vocab, list(map(tuple, model["merges"]))).backend_tokenizer
+    texts = [*reference.strings(2, 5000), "\u0130STANBUL \u039f\u0394\u039f\u03a3  Open\tit"]
+    given = [for_old_tables(tokenizer, text) for text in texts]
+    file = probe(tokenizer=tokenizer.to_str(), settings={})["files"]["tokenizer.json"]
+    tokenizer.encode_special_tokens = True
+    for text, ours, theirs in zip(
+        texts,
+        probe(tokenizer=file, texts=texts)["plain"],
+        tokenizer.encode_batch(given, add_special_tokens=False),
+        strict=True,
+    ):
+        assert ours == theirs.ids, ascii(text)
 
 
 def test_every_option(trained):

@@ -96,11 +96,24 @@ const std::map<std::string, std::string>& TinyModels() {
       "hidden_size: 8 intermediate_size: 8 num_heads: 1 patch_size: 4 } "
       "align_params { num_task_tokens: 2 num_backbone_tokens: 4 dim_out: 3 "
       "num_heads: 2 dim_head: 4 lr_factor: 2 } ";
+  constexpr char kGr1[] =
+      "gr1 { seq_len: 3 chunk_size: 2 skip_frame: 1 embed_dim: 16 n_layer: 2 "
+      "n_head: 2 n_positions: 96 dropout: 0 rgb_shape: 8 patch_size: 4 "
+      "decoder_depth: 1 decoder_heads: 2 resampler_depth: 1 "
+      "resampler_dim_head: 4 resampler_heads: 2 resampler_num_latents: 2 "
+      "vision { depth: 1 hidden_size: 8 num_heads: 2 image_size: 8 } "
+      "text { depth: 1 hidden_size: 8 num_heads: 2 projection_dim: 4 } ";
+  constexpr char kArVrm[] =
+      "frozen_visual: false frozen_text: false binary_gripper: true "
+      "binary_gripper_state: true dino { depth: 2 hidden_size: 8 num_heads: 2 "
+      "patch_size: 4 image_size: 12 } ";
   static const auto* const models = new std::map<std::string, std::string>{
       {"act",
        "act { chunk_size: 4 n_action_steps: 4 dim_model: 16 n_heads: 2 "
        "dim_feedforward: 32 n_encoder_layers: 1 n_vae_encoder_layers: 1 "
        "latent_dim: 4 dropout: 0 }"},
+      {"gr1", absl::StrCat(kGr1, "}")},
+      {"gr1_ar_vrm", absl::StrCat(kGr1, kArVrm, "}")},
       {"lingbot", absl::StrCat(kLingBot, "}")},
       {"lingbot_variants", absl::StrCat(kLingBot, kLingBotVariants, "}")},
       {"wall_x", absl::StrCat(kWallX, "}")},

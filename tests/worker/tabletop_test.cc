@@ -31,6 +31,22 @@ TEST(TabletopTest, TheExpertCarriesTheNamedBlockAndNoOther) {
   EXPECT_EQ(instructions.size(), 3);
 }
 
+TEST(TabletopTest, TheExpertCarriesOutEveryInstructionOfAChain) {
+  for (uint64_t seed = 0; seed < 100; ++seed) {
+    Tabletop scene(1 + static_cast<int>(seed % 3), seed);
+    for (uint64_t link = 0; link < 5; ++link) {
+      ASSERT_EQ(FollowExpert(scene, [&] { return scene.succeeded(); }), 1)
+          << seed;
+      const Tabletop before = scene;
+      scene.Continue(link);
+      EXPECT_EQ(scene.named() == before.named(), scene.blocks().size() == 1);
+      EXPECT_EQ(scene.state(), before.state());
+      for (const Vec3 block : scene.blocks())
+        EXPECT_GT(block.DistanceTo(scene.pad()), Tabletop::kPadSize);
+    }
+  }
+}
+
 TEST(TabletopTest, DroppingTheBlockOffThePadIsNoSuccess) {
   Tabletop scene(1, 0);
   EXPECT_EQ(FollowExpert(scene, [&] { return scene.held().has_value(); }), 0.5);

@@ -4,7 +4,10 @@ vla_library(vla_dataset
           lerobot_features.cc lerobot_frames.cc lerobot_index.cc lerobot_info.cc lerobot_layout.cc
           lerobot_rows.cc lerobot_tasks.cc lerobot_writer.cc modality.cc parquet_file.cc
           path_template.cc picture_cache.cc records.cc statistics.cc video.cc video_writer.cc
-  LINKS vla_base vla_schema Parquet::parquet_shared PkgConfig::ffmpeg)
+          calvin_dataset.cc calvin_folder.cc calvin_lmdb.cc jpeg_decoder.cc python_values.cc
+          stored_dataset.cc
+  LINKS vla_base vla_pickle vla_schema vla_text Parquet::parquet_shared PkgConfig::ffmpeg
+        PkgConfig::archives ${lmdb_LIBRARY})
 vla_library(vla_data TORCH
   SOURCES conversation_file.cc episode_choice.cc job_data.cc mixture.cc recipes.cc resize.cc
           sample_reader.cc selection.cc

@@ -22,6 +22,8 @@ struct Episode {
   int64_t index = 0;
   int64_t first_row = 0;
   int64_t length = 0;
+  // The data set's own split keeps it for validation.
+  bool held_out = false;
 };
 
 inline int64_t CountRows(const std::vector<Episode>& all) {
@@ -104,10 +106,10 @@ struct Wanted {
   bool one_size = false;
 };
 
-// Opens a LeRobot data set of version 2.0, 2.1 or 3.0 in place, and checks that
-// every row has its frames.
-absl::StatusOr<std::unique_ptr<Dataset>> OpenLeRobotDataset(
-    const fs::path& root, const Wanted& wanted = {});
+// Opens in place a LeRobot data set of version 2.0, 2.1 or 3.0, a CALVIN folder
+// or GR-1's LMDB, and checks that every row has its frames.
+absl::StatusOr<std::unique_ptr<Dataset>> OpenDataset(const fs::path& root,
+                                                     const Wanted& wanted = {});
 
 }  // namespace vla
 

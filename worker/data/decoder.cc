@@ -8,8 +8,6 @@
 namespace vla {
 namespace {
 
-constexpr int64_t kMaxPixels = int64_t{8192} * 8192;
-
 bool SameCodec(const AVCodecParameters& a, const AVCodecParameters& b) {
   return a.codec_id == b.codec_id && a.width == b.width &&
          a.height == b.height && a.color_space == b.color_space &&

@@ -7,6 +7,7 @@ namespace vla {
 
 // Of a picture's file.
 inline constexpr int64_t kMaxPictureBytes = 256 << 20;
+inline constexpr int64_t kMaxPixels = int64_t{8192} * 8192;
 
 // 8-bit RGB pixels that somebody else owns.
 struct ImageView {

@@ -71,9 +71,11 @@ absl::StatusOr<std::unique_ptr<JobData>> JobData::Open(const v1::Job& job) {
                   settings.datasets_size() == 1 ? settings.datasets(0).path()
                                                 : "data.datasets"));
   VLA_RETURN_IF_ERROR(FitToNeeds(settings, data->needs_, profile));
+  data->warnings_ = data->needs_.warnings;
   for (int i = 0; i < settings.datasets_size(); ++i) {
     VLA_RETURN_IF_ERROR(data->ReadRows(i));
-    data->Measure(i, data->Split(i, settings.validation_fraction()));
+    VLA_ASSIGN_OR_RETURN(const auto training, data->Split(i, settings));
+    data->Measure(i, training);
     for (const auto& column : settings.datasets(i).columns()) {
       if (FindFeature(profile, column.name())) continue;
       data->Warn(i, absl::StrCat("the model does not read the column ",
@@ -126,26 +128,59 @@ absl::Status JobData::ReadRows(int dataset) {
   return absl::OkStatus();
 }
 
-std::vector<Episode> JobData::Split(int dataset, double validation_fraction) {
+absl::StatusOr<std::vector<bool>> JobData::ChooseHeldOut(
+    int dataset, const v1::DataSettings& settings) {
   const std::vector<Episode>& all = episodes(dataset);
   const int64_t count = std::ssize(all);
-  int64_t held_out = 0;
-  if (validation_fraction > 0 && count == 1) {
+  const double fraction = settings.validation_fraction();
+  const v1::DatasetSettings& own = settings.datasets(dataset);
+  const int64_t marked = std::ranges::count_if(all, &Episode::held_out);
+  std::vector<bool> held_out(count);
+  if (own.own_split() && marked == 0) {
+    Warn(dataset,
+         DatasetKey(dataset) +
+             ".own_split has no effect: none of the job's episodes is in a "
+             "folder validation/");
+  }
+  if (marked > 0 && (own.own_split() || !own.has_own_split())) {
+    if (marked == count) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          DatasetKey(dataset), ".own_split: all of the job's episodes of ",
+          own.path(),
+          " are in validation/; choose others, or set it to false"));
+    }
+    if (fraction > 0 && sources_.size() == 1) {
+      Warn(dataset,
+           absl::StrCat("data.validation_fraction has no effect: the data "
+                        "set's own split holds out ",
+                        Counted(marked, "episode"), ". Remove it, or set ",
+                        DatasetKey(dataset), ".own_split to false"));
+    }
+    for (int64_t i = 0; i < count; ++i) held_out[i] = all[i].held_out;
+  } else if (fraction > 0 && count == 1) {
     Warn(dataset,
          "data.validation_fraction has no effect: the only episode is needed "
          "for training");
-  } else if (validation_fraction > 0) {
-    held_out = std::clamp<int64_t>(
-        std::llround(validation_fraction * static_cast<double>(count)), 1,
-        count - 1);
+  } else if (fraction > 0) {
+    const int64_t wanted = std::clamp<int64_t>(
+        std::llround(fraction * static_cast<double>(count)), 1, count - 1);
+    // Not by the job's seed, so that runs can be compared on the same episodes.
+    const Permutation order(count, DeriveSeed("validation", {}));
+    for (int64_t i = 0; i < count; ++i) held_out[i] = order[i] < wanted;
   }
+  return held_out;
+}
+
+absl::StatusOr<std::vector<Episode>> JobData::Split(
+    int dataset, const v1::DataSettings& settings) {
+  VLA_ASSIGN_OR_RETURN(const std::vector<bool> held_out,
+                       ChooseHeldOut(dataset, settings));
+  const std::vector<Episode>& all = episodes(dataset);
   v1::DatasetProfile& profile = *profile_.mutable_datasets(dataset);
   const int64_t earlier_samples = training_.samples;
   std::vector<Episode> training;
-  // Not by the job's seed, so that runs can be compared on the same episodes.
-  const Permutation order(count, DeriveSeed("validation", {}));
-  for (int64_t i = 0; i < count; ++i) {
-    if (order[i] < held_out) {
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (held_out[i]) {
       profile.add_validation_episodes(all[i].index);
     } else {
       training_.Add(dataset, i, all[i].length);

@@ -62,7 +62,11 @@ class JobData final : public SampleSource {
   absl::Status AddSource(const v1::DatasetSettings& settings);
   absl::Status ReadRows(int dataset);
   // Returns the episodes that are for training.
-  std::vector<Episode> Split(int dataset, double validation_fraction);
+  absl::StatusOr<std::vector<Episode>> Split(int dataset,
+                                             const v1::DataSettings& settings);
+  // For each episode, whether it is held out.
+  absl::StatusOr<std::vector<bool>> ChooseHeldOut(
+      int dataset, const v1::DataSettings& settings);
   void Measure(int dataset, std::span<const Episode> training);
   void Share(const v1::DataSettings& settings);
   void Warn(int dataset, const std::string& text);

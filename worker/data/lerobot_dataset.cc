@@ -35,15 +35,9 @@ absl::Status CopyRow(const ParquetFile::Cells<double>& cells, int64_t row,
         ", but the first row has ", out.size(),
         ". Mend or leave out the episode."));
   }
-  for (size_t element = 0; element < out.size(); ++element) {
-    out[element] = static_cast<float>(values[element]);
-    if (std::isfinite(out[element])) continue;
-    return absl::DataLossError(
-        absl::StrCat("element ", element, " of frame ", frame, " is ",
-                     std::isnan(out[element]) ? "NaN or missing" : "infinite",
-                     ". Mend or leave out the episode."));
-  }
-  return absl::OkStatus();
+  std::ranges::transform(values, out.begin(),
+                         [](double x) { return static_cast<float>(x); });
+  return CheckFinite(out, frame);
 }
 
 // A row's group in its file, and its place in that.
@@ -258,21 +252,6 @@ absl::Status LeRobotDataset::CopyEpisode(
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::map<std::string, Column>> LeRobotDataset::ReadColumns(
-    const std::vector<std::string>& names) const {
-  for (const std::string& name : names) {
-    if (const v1::Feature* feature = FindFeature(contents_, name);
-        !feature || !feature->has_vector())
-      return absl::NotFoundError("there is no vector named " + name);
-  }
-  std::map<std::string, Column> columns;
-  for (auto& [name, salvage] : SalvageColumns(names)) {
-    VLA_RETURN_IF_ERROR(salvage.errors.Verdict());
-    columns[name] = std::move(salvage.column);
-  }
-  return columns;
-}
-
 absl::StatusOr<TextColumn> LeRobotDataset::ReadTexts(
     const std::string& name) const {
   if (const v1::Feature* feature = FindFeature(contents_, name);
@@ -331,12 +310,12 @@ std::unique_ptr<FrameReader> LeRobotDataset::NewFrameReader() const {
   return std::make_unique<LeRobotFrameReader>(layout_.root, index_, pictures_);
 }
 
-absl::StatusOr<std::unique_ptr<Dataset>> OpenLeRobotDataset(
-    const fs::path& root, const Wanted& wanted) {
-  VLA_ASSIGN_OR_RETURN(std::unique_ptr<LeRobotDataset> dataset,
-                       LeRobotDataset::OpenAsItIs(root, wanted));
-  VLA_RETURN_IF_ERROR(dataset->findings().Verdict());
-  return dataset;
+const std::vector<LeRobotIndex::Frames>* ClipsOf(const Dataset& dataset,
+                                                 const std::string& camera) {
+  const LeRobotDataset* lerobot = AsLeRobot(dataset);
+  if (lerobot == nullptr) return nullptr;
+  const auto& filmed = lerobot->index().frames_by_camera;
+  return filmed.contains(camera) ? &filmed.at(camera) : nullptr;
 }
 
 }  // namespace vla

@@ -6,36 +6,26 @@
 #include <string>
 #include <vector>
 
-#include "worker/data/dataset.h"
 #include "worker/data/lerobot_tasks.h"
 #include "worker/data/picture_cache.h"
 
 namespace vla {
 
-// For those who look into a data set. Training takes OpenLeRobotDataset.
-class LeRobotDataset final : public Dataset {
+class LeRobotDataset final : public StoredDataset {
  public:
-  // A column as far as it can be read.
-  struct Salvage {
-    Column column;
-    // Those whose values are all there and finite.
-    std::vector<Episode> whole;
-    // One for each of the others, or for its file.
-    Findings errors;
-  };
-
-  // Fails only where nothing can be read. With errors in findings(), episodes
-  // may be missing, even all, or lack their frames.
   static absl::StatusOr<std::unique_ptr<LeRobotDataset>> OpenAsItIs(
       const fs::path& root, const Wanted& wanted = {});
 
-  const Findings& findings() const { return findings_; }
   const LeRobotLayout& layout() const { return layout_; }
   const LeRobotIndex& index() const { return index_; }
-  const Instructions& instructions() const { return instructions_; }
-  // REQUIRES: each is a vector of contents().
+
+  std::string format() const override {
+    return "LeRobot " + layout_.info.version;
+  }
+  const Findings& findings() const override { return findings_; }
+  const Instructions& instructions() const override { return instructions_; }
   std::map<std::string, Salvage> SalvageColumns(
-      const std::vector<std::string>& names) const;
+      const std::vector<std::string>& names) const override;
 
   const v1::DatasetProfile& contents() const override { return contents_; }
   const std::vector<Alias>& aliases() const override { return aliases_; }
@@ -48,8 +38,6 @@ class LeRobotDataset final : public Dataset {
   uint32_t CameraFingerprint() const override {
     return static_cast<uint32_t>(camera_sum_);
   }
-  absl::StatusOr<std::map<std::string, Column>> ReadColumns(
-      const std::vector<std::string>& names) const override;
   absl::StatusOr<TextColumn> ReadTexts(const std::string& name) const override;
   std::unique_ptr<FrameReader> NewFrameReader() const override;
 
@@ -79,6 +67,15 @@ class LeRobotDataset final : public Dataset {
   absl::crc32c_t camera_sum_{0};
   mutable PictureCache pictures_;
 };
+
+// Null for a data set of another format.
+inline const LeRobotDataset* AsLeRobot(const Dataset& dataset) {
+  return dynamic_cast<const LeRobotDataset*>(&dataset);
+}
+
+// For each episode its frames, if the camera is stored as video; or else null.
+const std::vector<LeRobotIndex::Frames>* ClipsOf(const Dataset& dataset,
+                                                 const std::string& camera);
 
 }  // namespace vla
 

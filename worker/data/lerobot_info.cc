@@ -109,7 +109,7 @@ absl::StatusOr<LeRobotInfo> ReadLeRobotInfo(const fs::path& root) {
     return absl::NotFoundError(
         root.string() +
         " has no meta/info.json, so is not a LeRobot data set; give the folder "
-        "that holds meta/ and data/");
+        "that holds meta/ and data/, or CALVIN's training/, or data.mdb");
   }
   VLA_ASSIGN_OR_RETURN(const Record record, ReadRecord(info.path));
   VLA_RETURN_IF_ERROR(WithContext(Read(record, info), info.path.string()));

@@ -80,16 +80,6 @@ class Resolver {
 
 }  // namespace
 
-void TextColumnBuilder::Set(int64_t first_row, int64_t count,
-                            const std::string& text) {
-  const auto [entry, added] =
-      positions_.try_emplace(text, static_cast<int32_t>(positions_.size()));
-  if (added) column_.texts.push_back(text);
-  std::fill_n(column_.rows.begin() + first_row, count, entry->second);
-}
-
-TextColumn TextColumnBuilder::Finish() && { return std::move(column_); }
-
 TaskTable::TaskTable(const LeRobotLayout& layout)
     : path_(layout.root / "meta" / "tasks.jsonl") {
   const fs::path parquet = layout.root / "meta" / "tasks.parquet";

@@ -8,21 +8,9 @@
 #include <vector>
 
 #include "worker/data/lerobot_index.h"
+#include "worker/data/stored_dataset.h"
 
 namespace vla {
-
-// Builds a TextColumn in which each text stands once.
-class TextColumnBuilder {
- public:
-  explicit TextColumnBuilder(int64_t rows) { column_.rows.resize(rows); }
-
-  void Set(int64_t first_row, int64_t count, const std::string& text);
-  TextColumn Finish() &&;
-
- private:
-  TextColumn column_;
-  std::map<std::string, int32_t> positions_;
-};
 
 // meta/tasks.jsonl or meta/tasks.parquet.
 class TaskTable {
@@ -40,13 +28,6 @@ class TaskTable {
   std::vector<absl::Status> damage_;
   std::map<int64_t, std::string> texts_;
   std::set<std::string> known_;
-};
-
-struct Instructions {
-  // Has no texts if the data set has no instructions.
-  TextColumn column;
-  // They count only for a model that reads instructions.
-  Findings errors;
 };
 
 // From each row's task_index and the table; or else from a column `task`, or

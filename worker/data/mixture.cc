@@ -102,7 +102,13 @@ absl::Status FitDataset(const v1::DataSettings& settings,
         "it holds conversations, which this model family cannot learn from; "
         "remove it");
   }
-  KeepNeeded(settings.normalization(), needs, dataset);
+  v1::Normalization chosen;
+  if (dataset.calvin() && needs.takes_calvin_as_it_is) {
+    chosen.set_state(v1::Normalization::IDENTITY);
+    chosen.set_action(v1::Normalization::IDENTITY);
+  }
+  chosen.MergeFrom(settings.normalization());
+  KeepNeeded(chosen, needs, dataset);
   const v1::Feature* action = FindFeature(dataset, kAction);
   if (FindFeature(model, kAction) &&
       (!action || dataset.features_size() == 1)) {
@@ -111,10 +117,12 @@ absl::Status FitDataset(const v1::DataSettings& settings,
         action ? "input that the model reads" : "column named action",
         "; choose one with `columns` or `cameras`"));
   }
+  const auto state = std::ranges::find(needs.windows, kState, &Window::feature);
   if (action && !action->vector().origins().empty() &&
-      !FindFeature(dataset, kState)) {
+      (!FindFeature(dataset, kState) || state->offsets.size() > 1)) {
     return absl::InvalidArgumentError(
-        "its relative_actions need a model that reads the state; remove them");
+        "its relative_actions need a model that reads the state, and only the "
+        "present one; remove them");
   }
   for (v1::Feature& feature : *dataset.mutable_features()) {
     const Layout layout = LayoutOf(settings, feature.name());

@@ -71,7 +71,8 @@ class SelectedDataset final : public Dataset {
  public:
   SelectedDataset(std::unique_ptr<Dataset> source, std::vector<Recipe> recipes)
       : source_(std::move(source)) {
-    contents_.set_fps(source_->contents().fps());
+    contents_ = source_->contents();
+    contents_.clear_features();
     for (Recipe& recipe : recipes) {
       const v1::Feature& feature = *contents_.add_features() = recipe.feature;
       recipes_[feature.name()] = std::move(recipe);
@@ -156,13 +157,13 @@ absl::StatusOr<std::unique_ptr<Dataset>> OpenSelection(
     const std::string& key, bool one_size) {
   EpisodeChoice episodes(settings);
   std::set<std::string> cameras;
-  auto source = OpenLeRobotDataset(
-      root, {[&](int64_t index) { return episodes.Wants(index); },
-             [&](const std::string& name) {
-               cameras.insert(name);
-               return MayNeedCamera(settings, name);
-             },
-             one_size});
+  auto source =
+      OpenDataset(root, {[&](int64_t index) { return episodes.Wants(index); },
+                         [&](const std::string& name) {
+                           cameras.insert(name);
+                           return MayNeedCamera(settings, name);
+                         },
+                         one_size});
   VLA_RETURN_IF_ERROR(episodes.Check(key));
   VLA_RETURN_IF_ERROR(WithContext(source.status(), key + ".path"));
   VLA_RETURN_IF_ERROR(CheckExclusions(settings, key, **source, cameras));

@@ -1,3 +1,3 @@
 vla_library(vla_eval TORCH
-  SOURCES command.cc gpu_room.cc rollouts.cc suite.cc validation.cc
+  SOURCES chains.cc command.cc gpu_room.cc illustrations.cc playing.cc rollouts.cc suite.cc validation.cc
   LINKS vla_serve vla_sim)

@@ -11,6 +11,8 @@ absl::StatusOr<v1::EvaluationResult> RunSuite(const EvaluationTask& task) {
       return RunValidation(task);
     case v1::Suite::kTabletop:
       return RunRollouts(task);
+    case v1::Suite::kChains:
+      return RunChains(task);
     case v1::Suite::kCommand:
       return RunCommand(task);
     case v1::Suite::KIND_NOT_SET:

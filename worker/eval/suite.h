@@ -36,6 +36,7 @@ absl::StatusOr<v1::EvaluationResult> RunSuite(const EvaluationTask& task);
 // Each kind of suite, in the file of its name.
 absl::StatusOr<v1::EvaluationResult> RunValidation(const EvaluationTask& task);
 absl::StatusOr<v1::EvaluationResult> RunRollouts(const EvaluationTask& task);
+absl::StatusOr<v1::EvaluationResult> RunChains(const EvaluationTask& task);
 absl::StatusOr<v1::EvaluationResult> RunCommand(const EvaluationTask& task);
 
 // For the robot of the suite's data set.

@@ -12,6 +12,7 @@
 #include "common/base/text.h"
 #include "worker/data/job_data.h"
 #include "worker/draw/chart.h"
+#include "worker/eval/illustrations.h"
 #include "worker/eval/suite.h"
 #include "worker/train/losses.h"
 
@@ -20,6 +21,7 @@ namespace {
 
 constexpr int kPlottedChunks = 64;
 constexpr int kPlottedDimensions = 64;
+constexpr size_t kIllustratedSamples = 6;
 
 // Of some samples, on the CPU.
 struct Chunks {
@@ -70,8 +72,8 @@ class Validation {
     for (int64_t i = 0; i < count; ++i)
       numbers[i] = (2 * i + 1) * part_.samples / (2 * count);
     Findings findings = {count};
-    VLA_RETURN_IF_ERROR(
-        ForEachBatch(numbers, [&](const Samples& samples, Seeds seeds) {
+    VLA_RETURN_IF_ERROR(ForEachBatch(
+        numbers, [&](Numbers some, const Samples& samples, Seeds seeds) {
           const Batch batch = model_.Prepare(samples, seeds);
           const Batch on_device = ToDevice(batch, task_.device);
           findings.loss_sums =
@@ -80,7 +82,11 @@ class Validation {
           findings.loss_counts =
               findings.loss_counts +
               SumByDataset(model_, batch, model_.LossCounts(batch));
-          if (!dataset_.conversations()) AddErrors(Predict(samples, seeds));
+          if (dataset_.conversations()) return absl::OkStatus();
+          VLA_ASSIGN_OR_RETURN(const Chunks chunks,
+                               Predict(some, samples, seeds));
+          AddErrors(chunks);
+          return absl::OkStatus();
         }));
     if (!dataset_.conversations()) ReportErrors(findings);
     return findings;
@@ -105,21 +111,58 @@ class Validation {
         {{"recorded", {0.2, 0.2, 0.25}}, {"predicted", {0.92, 0.42, 0.05}}}};
     for (int i = 0; i < std::min(action_.width(), kPlottedDimensions); ++i)
       chart.panels.push_back({NameOf(i), {{0}}});
-    VLA_RETURN_IF_ERROR(
-        ForEachBatch(starts, [&](const Samples& samples, Seeds seeds) {
-          const Chunks chunks = Predict(samples, seeds);
+    VLA_RETURN_IF_ERROR(ForEachBatch(
+        starts, [&](Numbers some, const Samples& samples, Seeds seeds) {
+          VLA_ASSIGN_OR_RETURN(const Chunks chunks,
+                               Predict(some, samples, seeds));
           for (int64_t i = 0; i < chunks.padding.size(0); ++i)
             AddToChart(chunks, i, chart);
+          return absl::OkStatus();
         }));
     return WriteChart(chart, file);
   }
 
+  // The pictures that the model predicts early in a few episodes. Returns
+  // whether it predicts any.
+  absl::StatusOr<bool> Illustrate(const fs::path& file) {
+    const size_t count = std::min(kIllustratedSamples, part_.runs.size());
+    std::vector<int64_t> numbers;
+    std::vector<std::string> captions;
+    for (size_t i = 0; i < count; ++i) {
+      const JobData::Part::Run& run = part_.runs[i * part_.runs.size() / count];
+      const Episode& episode = data_.episodes(run.dataset)[run.episode];
+      numbers.push_back(run.first_sample + episode.length / 8);
+      captions.push_back(absl::StrCat("Episode ", episode.index,
+                                      ", from frame ", episode.length / 8));
+    }
+    std::vector<Illustration> columns;
+    size_t row = 0;
+    VLA_RETURN_IF_ERROR(ForEachBatch(
+        numbers, [&](Numbers, const Samples& samples, Seeds seeds) {
+          std::vector<Illustration> more = model_.Illustrate(
+              ToDevice(model_.Prepare(samples, seeds), task_.device));
+          for (size_t i = 0; i < columns.size(); ++i)
+            more[i].pictures = at::cat({columns[i].pictures, more[i].pictures});
+          columns = std::move(more);
+          for (const std::string& task : samples.tasks)
+            absl::StrAppend(&captions[row++], ": ", task);
+          return absl::OkStatus();
+        }));
+    if (columns.empty()) return false;
+    VLA_RETURN_IF_ERROR(WriteIllustrations(
+        absl::StrCat("Step ", task_.checkpoint.manifest().step(),
+                     ": held-out episodes of ", dataset_.name()),
+        columns, captions, file));
+    return true;
+  }
+
  private:
+  using Numbers = std::span<const int64_t>;
   using Seeds = std::span<const uint64_t>;
 
   absl::Status ForEachBatch(
-      std::span<const int64_t> numbers,
-      absl::FunctionRef<void(const Samples&, Seeds)> visit) {
+      Numbers numbers,
+      absl::FunctionRef<absl::Status(Numbers, const Samples&, Seeds)> visit) {
     const size_t batch_size = task_.job.train().micro_batch_size();
     while (!numbers.empty()) {
       const auto some = numbers.first(std::min(batch_size, numbers.size()));
@@ -130,12 +173,44 @@ class Validation {
         seeds.push_back(
             DeriveSeed("validation noise", {static_cast<uint64_t>(sample)}));
       VLA_ASSIGN_OR_RETURN(const Samples samples, reader_->Read(some));
-      visit(samples, seeds);
+      VLA_RETURN_IF_ERROR(visit(some, samples, seeds));
     }
     return absl::OkStatus();
   }
 
-  Chunks Predict(Samples samples, Seeds seeds) {
+  // What a robot would have at those rows: the observations up to each, and
+  // the chunk of actions from it on.
+  absl::StatusOr<Samples> ReadWithHistory(Numbers numbers) {
+    const int64_t history = model_.execution().history;
+    std::vector<int64_t> starts;
+    for (const int64_t number : numbers) {
+      starts.push_back(
+          std::max(part_.RunOf(number).first_sample, number - (history - 1)));
+    }
+    VLA_ASSIGN_OR_RETURN(Samples samples, reader_->Read(starts));
+    const at::Tensor present =
+        (at::tensor(at::IntArrayRef(numbers.data(), numbers.size())) -
+         at::tensor(starts))
+            .unsqueeze(1);
+    for (const v1::Feature& feature : model_.data().features()) {
+      if (feature.has_text() || feature.name() == kAction) continue;
+      samples.tensors.at(PaddingKey(feature.name())) =
+          at::arange(history) > present;
+    }
+    at::Tensor& actions = samples.tensors.at(kAction);
+    at::Tensor& padding = samples.tensors.at(PaddingKey(kAction));
+    const at::Tensor chunk =
+        present + at::arange(actions.size(1) - history + 1);
+    actions = at::take_along_dim(actions, chunk.unsqueeze(2), 1);
+    padding = padding.gather(1, chunk);
+    return samples;
+  }
+
+  absl::StatusOr<Chunks> Predict(Numbers numbers, Samples samples,
+                                 Seeds seeds) {
+    if (model_.execution().history > 1) {
+      VLA_ASSIGN_OR_RETURN(samples, ReadWithHistory(numbers));
+    }
     const at::Tensor recorded = samples.tensors.extract(kAction).mapped();
     const at::Tensor padding =
         samples.tensors.extract(PaddingKey(kAction)).mapped();
@@ -145,8 +220,8 @@ class Validation {
       return actions.index_select(2, SlotsOf(action_)).to(at::kDouble);
     };
     horizon_ = recorded.size(1);
-    return {own(recorded), own(model_.Predict(batch)),
-            own(model_.PredictMean(batch)), padding};
+    return Chunks{own(recorded), own(model_.Predict(batch)),
+                  own(model_.PredictMean(batch)), padding};
   }
 
   void AddErrors(const Chunks& chunks) {
@@ -311,14 +386,17 @@ absl::StatusOr<v1::EvaluationResult> RunValidation(const EvaluationTask& task) {
       continue;
     Validation validation(task, *model, *data, part);
     VLA_ASSIGN_OR_RETURN(findings[i], validation.Measure());
-    if (datasets[i].conversations() || result.media_size() == kMaxMedia)
+    if (datasets[i].conversations() || result.media_size() + 2 > kMaxMedia)
       continue;
-    result.add_media(
-        datasets.size() == 1
-            ? "actions.png"
-            : absl::StrCat("actions-", datasets[i].name(), ".png"));
-    VLA_RETURN_IF_ERROR(
-        validation.Plot(task.folder / *result.media().rbegin()));
+    const std::string ending =
+        datasets.size() == 1 ? ".png"
+                             : absl::StrCat("-", datasets[i].name(), ".png");
+    VLA_RETURN_IF_ERROR(validation.Plot(task.folder / ("actions" + ending)));
+    result.add_media("actions" + ending);
+    VLA_ASSIGN_OR_RETURN(
+        const bool illustrated,
+        validation.Illustrate(task.folder / ("frames" + ending)));
+    if (illustrated) result.add_media("frames" + ending);
   }
   if (findings.empty()) {
     return absl::FailedPreconditionError(

@@ -53,7 +53,7 @@ class Thumbnail {
 // Looks at one episode through one camera.
 class Viewing {
  public:
-  Viewing(const LeRobotDataset& dataset, const v1::Feature& camera,
+  Viewing(const StoredDataset& dataset, const v1::Feature& camera,
           size_t position)
       : dataset_(dataset),
         camera_(camera),
@@ -102,9 +102,8 @@ class Viewing {
     const v1::Feature::Camera& size = camera_.camera();
     if (image.height == size.height() && image.width == size.width()) return;
     // The videos' headers have told already.
-    if (const auto& filmed = dataset_.index().frames_by_camera;
-        filmed.contains(camera_.name())) {
-      const Video& video = *filmed.at(camera_.name())[position_].video;
+    if (const auto* clips = ClipsOf(dataset_, camera_.name())) {
+      const Video& video = *(*clips)[position_].video;
       if (image.height == video.height() && image.width == video.width())
         return;
     }
@@ -145,7 +144,7 @@ class Viewing {
                    absl::StrCat("the camera ", camera_.name(), " ", text));
   }
 
-  const LeRobotDataset& dataset_;
+  const StoredDataset& dataset_;
   const v1::Feature& camera_;
   size_t position_;
   const Episode& episode_;
@@ -159,15 +158,15 @@ class Viewing {
 
 // Half of a sample is spread evenly. The rest are the episodes with the fewest
 // bytes in a frame, as black and frozen ones have.
-std::set<size_t> ChooseEpisodes(const LeRobotDataset& dataset,
+std::set<size_t> ChooseEpisodes(const StoredDataset& dataset,
                                 const std::string& camera, bool deep) {
-  const auto& filmed = dataset.index().frames_by_camera;
+  const auto* clips = ClipsOf(dataset, camera);
   std::vector<std::pair<int64_t, size_t>> by_bytes;
   for (size_t i = 0; i < dataset.episodes().size(); ++i) {
     const int64_t length = dataset.episodes()[i].length;
-    if (!filmed.contains(camera)) {
+    if (clips == nullptr) {
       by_bytes.emplace_back(0, i);
-    } else if (const auto& clip = filmed.at(camera)[i]; clip.video) {
+    } else if (const auto& clip = (*clips)[i]; clip.video) {
       by_bytes.emplace_back(clip.video->Bytes(clip.first, length) / length, i);
     }
   }
@@ -204,7 +203,7 @@ void WarnOfCopies(const LeRobotDataset& dataset, Findings& findings) {
 
 }  // namespace
 
-int64_t CheckCameras(const LeRobotDataset& dataset, bool deep,
+int64_t CheckCameras(const StoredDataset& dataset, bool deep,
                      Findings& findings) {
   std::vector<Viewing> viewings;
   for (const v1::Feature& feature : dataset.contents().features()) {
@@ -220,7 +219,8 @@ int64_t CheckCameras(const LeRobotDataset& dataset, bool deep,
     findings.Add(viewing.findings());
     decoded += viewing.decoded();
   }
-  WarnOfCopies(dataset, findings);
+  if (const LeRobotDataset* lerobot = AsLeRobot(dataset))
+    WarnOfCopies(*lerobot, findings);
   return decoded;
 }
 

@@ -8,7 +8,7 @@
 namespace vla {
 namespace {
 
-void WarnOfEmptyTasks(const LeRobotDataset& dataset, Findings& findings) {
+void WarnOfEmptyTasks(const StoredDataset& dataset, Findings& findings) {
   const TextColumn& tasks = dataset.instructions().column;
   if (tasks.texts.empty()) {
     findings.Warn(
@@ -29,7 +29,7 @@ void WarnOfEmptyTasks(const LeRobotDataset& dataset, Findings& findings) {
     findings.Warn("the task text is empty in " + Numbered("episode", empty));
 }
 
-void CheckTexts(const LeRobotDataset& dataset, Findings& findings) {
+void CheckTexts(const StoredDataset& dataset, Findings& findings) {
   findings.Add(dataset.instructions().errors);
   if (dataset.instructions().errors.errors().empty())
     WarnOfEmptyTasks(dataset, findings);
@@ -43,7 +43,7 @@ void CheckTexts(const LeRobotDataset& dataset, Findings& findings) {
   }
 }
 
-void WarnOfNoAction(const LeRobotDataset& dataset, Findings& findings) {
+void WarnOfNoAction(const StoredDataset& dataset, Findings& findings) {
   if (FindFeature(dataset.contents(), kAction) ||
       std::ranges::any_of(dataset.aliases(), [](const Alias& alias) {
         return alias.name.starts_with("action.");
@@ -59,17 +59,18 @@ void WarnOfNoAction(const LeRobotDataset& dataset, Findings& findings) {
 Record CheckDataset(const fs::path& root, bool deep) {
   Findings findings;
   Record report = {{"episodes", 0}, {"frames", 0}, {"decoded_frames", 0}};
-  const auto opened = LeRobotDataset::OpenAsItIs(root);
+  const auto opened = StoredDataset::OpenAsItIs(root);
   findings.Fail(opened.status());
   if (opened.ok()) findings.Add((*opened)->findings());
   if (opened.ok() && !(*opened)->episodes().empty()) {
-    const LeRobotDataset& dataset = **opened;
+    const StoredDataset& dataset = **opened;
     WarnOfNoAction(dataset, findings);
     const MeasuredVectors vectors = MeasureVectors(dataset);
     CheckValues(dataset, vectors, findings);
     CheckSpreads(dataset, vectors, findings);
     CheckTexts(dataset, findings);
-    CheckStoredStatistics(dataset, vectors, findings);
+    if (const LeRobotDataset* lerobot = AsLeRobot(dataset))
+      CheckStoredStatistics(*lerobot, vectors, findings);
     report["episodes"] = dataset.episodes().size();
     report["frames"] = CountRows(dataset.episodes());
     report["decoded_frames"] = CheckCameras(dataset, deep, findings);

@@ -9,21 +9,21 @@
 
 namespace vla {
 
-struct MeasuredVector : LeRobotDataset::Salvage {
+struct MeasuredVector : StoredDataset::Salvage {
   // Of the whole episodes; empty if there is none.
   v1::Feature::Statistics statistics = {};
 };
 using MeasuredVectors = std::map<std::string, MeasuredVector>;
 
 // All but those too wide to be a model's input, such as point clouds.
-MeasuredVectors MeasureVectors(const LeRobotDataset& dataset);
+MeasuredVectors MeasureVectors(const StoredDataset& dataset);
 
 // Values that are missing or not finite.
-void CheckValues(const LeRobotDataset& dataset, const MeasuredVectors& vectors,
+void CheckValues(const StoredDataset& dataset, const MeasuredVectors& vectors,
                  Findings& findings);
 
 // Dimensions that are constant, or nearly so.
-void CheckSpreads(const LeRobotDataset& dataset, const MeasuredVectors& vectors,
+void CheckSpreads(const StoredDataset& dataset, const MeasuredVectors& vectors,
                   Findings& findings);
 
 // We do not use them, but other programs do.
@@ -31,7 +31,7 @@ void CheckStoredStatistics(const LeRobotDataset& dataset,
                            const MeasuredVectors& vectors, Findings& findings);
 
 // Frames that are damaged, black or frozen. Returns how many were decoded.
-int64_t CheckCameras(const LeRobotDataset& dataset, bool deep,
+int64_t CheckCameras(const StoredDataset& dataset, bool deep,
                      Findings& findings);
 
 }  // namespace vla

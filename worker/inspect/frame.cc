@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include "common/base/text.h"
 #include "worker/data/lerobot_dataset.h"
@@ -8,20 +9,22 @@
 namespace vla {
 namespace {
 
-absl::StatusOr<std::string> ChooseCamera(const LeRobotDataset& dataset,
+absl::StatusOr<std::string> ChooseCamera(const fs::path& root,
+                                         const StoredDataset& dataset,
                                          const std::string& key) {
   std::vector<std::string> all;
   for (const v1::Feature& feature : dataset.contents().features()) {
     if (feature.has_camera()) all.push_back(feature.name());
   }
   // Those whose videos are damaged too.
-  for (const std::string& name : dataset.layout().filmed) {
-    if (std::ranges::count(all, name) == 0) all.push_back(name);
+  if (const LeRobotDataset* lerobot = AsLeRobot(dataset)) {
+    for (const std::string& name : lerobot->layout().filmed) {
+      if (std::ranges::count(all, name) == 0) all.push_back(name);
+    }
   }
   if (all.empty()) {
     VLA_RETURN_IF_ERROR(dataset.findings().Verdict());
-    return absl::NotFoundError(dataset.layout().root.string() +
-                               " has no camera");
+    return absl::NotFoundError(root.string() + " has no camera");
   }
   const auto alias = std::ranges::find(dataset.aliases(), key, &Alias::name);
   std::vector<std::string> fitting;
@@ -40,20 +43,21 @@ absl::StatusOr<std::string> ChooseCamera(const LeRobotDataset& dataset,
 
 // With every camera, though some may be damaged.
 absl::StatusOr<std::string> FindCamera(const fs::path& root,
-                                       const Wanted& wanted,
                                        const FramePlace& place) {
+  std::set<int64_t> listed;
+  const Wanted wanted = {.episode = [&](int64_t index) {
+    listed.insert(index);
+    return index == place.episode;
+  }};
   VLA_ASSIGN_OR_RETURN(const auto dataset,
-                       LeRobotDataset::OpenAsItIs(root, wanted));
-  std::vector<int64_t> listed;
-  for (const LeRobotLayout::Episode& episode : dataset->layout().episodes)
-    listed.push_back(episode.index);
-  if (!listed.empty() && !std::ranges::binary_search(listed, place.episode) &&
+                       StoredDataset::OpenAsItIs(root, wanted));
+  if (!listed.empty() && !listed.contains(place.episode) &&
       absl::IsFailedPrecondition(dataset->findings().Verdict())) {
-    return absl::NotFoundError(absl::StrCat(root.string(), " has no episode ",
-                                            place.episode, ", but ",
-                                            Numbered("episode", listed)));
+    return absl::NotFoundError(
+        absl::StrCat(root.string(), " has no episode ", place.episode, ", but ",
+                     Numbered("episode", {listed.begin(), listed.end()})));
   }
-  return ChooseCamera(*dataset, place.camera);
+  return ChooseCamera(root, *dataset, place.camera);
 }
 
 absl::Status WritePng(const ImageView& image, const fs::path& to) {
@@ -73,12 +77,11 @@ absl::Status WritePng(const ImageView& image, const fs::path& to) {
 
 absl::StatusOr<Record> WriteFrame(const fs::path& root, const FramePlace& place,
                                   const fs::path& to) {
-  Wanted wanted = {
-      .episode = [&](int64_t index) { return index == place.episode; }};
-  VLA_ASSIGN_OR_RETURN(const std::string camera,
-                       FindCamera(root, wanted, place));
-  wanted.camera = [&](const std::string& name) { return name == camera; };
-  VLA_ASSIGN_OR_RETURN(const auto dataset, OpenLeRobotDataset(root, wanted));
+  VLA_ASSIGN_OR_RETURN(const std::string camera, FindCamera(root, place));
+  const Wanted wanted = {
+      [&](int64_t index) { return index == place.episode; },
+      [&](const std::string& name) { return name == camera; }};
+  VLA_ASSIGN_OR_RETURN(const auto dataset, OpenDataset(root, wanted));
   if (const int64_t length = dataset->episodes()[0].length;
       place.frame < 0 || place.frame >= length) {
     return absl::OutOfRangeError(absl::StrCat("episode ", place.episode,

@@ -13,16 +13,14 @@ Record AsList(const List& list) {
   return std::vector(list.begin(), list.end());
 }
 
-Record DescribeFeature(const LeRobotDataset& dataset,
-                       const v1::Feature& feature,
+Record DescribeFeature(const StoredDataset& dataset, const v1::Feature& feature,
                        const MeasuredVectors& vectors) {
   const std::string& name = feature.name();
   if (feature.has_text()) return {{"name", name}, {"kind", "text"}};
   if (feature.has_camera()) {
     std::set<std::string> codecs;
-    if (const auto& filmed = dataset.index().frames_by_camera;
-        filmed.contains(name)) {
-      for (const LeRobotIndex::Frames& clip : filmed.at(name)) {
+    if (const auto* clips = ClipsOf(dataset, name)) {
+      for (const LeRobotIndex::Frames& clip : *clips) {
         if (clip.video) codecs.insert(clip.video->codec());
       }
     }
@@ -49,7 +47,7 @@ Record DescribeFeature(const LeRobotDataset& dataset,
 }
 
 // Those with the most frames first.
-Record DescribeTasks(const LeRobotDataset& dataset) {
+Record DescribeTasks(const StoredDataset& dataset) {
   struct Use {
     std::string text;
     int64_t episodes = 0;
@@ -89,7 +87,7 @@ Record DescribeLengths(std::vector<Episode> episodes) {
 }  // namespace
 
 absl::StatusOr<Record> DescribeDataset(const fs::path& root) {
-  VLA_ASSIGN_OR_RETURN(const auto dataset, LeRobotDataset::OpenAsItIs(root));
+  VLA_ASSIGN_OR_RETURN(const auto dataset, StoredDataset::OpenAsItIs(root));
   if (dataset->episodes().empty()) return dataset->findings().Verdict();
   const MeasuredVectors vectors = MeasureVectors(*dataset);
   Record features = Record::array();
@@ -106,18 +104,24 @@ absl::StatusOr<Record> DescribeDataset(const fs::path& root) {
   Findings findings = dataset->findings();
   CheckValues(*dataset, vectors, findings);
   findings.Add(dataset->instructions().errors);
-  return Record{{"path", root.string()},
-                {"version", dataset->layout().info.version},
-                {"robot", dataset->layout().info.robot},
-                {"fps", dataset->contents().fps()},
-                {"episodes", dataset->episodes().size()},
-                {"frames", CountRows(dataset->episodes())},
-                {"episode_frames", DescribeLengths(dataset->episodes())},
-                {"features", features},
-                {"aliases", aliases},
-                {"tasks", DescribeTasks(*dataset)},
-                {"errors", findings.Errors()},
-                {"warnings", findings.Warnings()}};
+  const LeRobotDataset* lerobot = AsLeRobot(*dataset);
+  const LeRobotInfo info = lerobot ? lerobot->layout().info : LeRobotInfo();
+  return Record{
+      {"path", root.string()},
+      {"format", dataset->format()},
+      {"version", lerobot ? Record(info.version) : Record()},
+      {"robot", info.robot},
+      {"fps", dataset->contents().fps()},
+      {"episodes", dataset->episodes().size()},
+      {"held_out_episodes",
+       std::ranges::count_if(dataset->episodes(), &Episode::held_out)},
+      {"frames", CountRows(dataset->episodes())},
+      {"episode_frames", DescribeLengths(dataset->episodes())},
+      {"features", features},
+      {"aliases", aliases},
+      {"tasks", DescribeTasks(*dataset)},
+      {"errors", findings.Errors()},
+      {"warnings", findings.Warnings()}};
 }
 
 }  // namespace vla

@@ -103,7 +103,7 @@ void CheckSpread(const v1::Feature& feature, const MeasuredVector& vector,
 
 }  // namespace
 
-MeasuredVectors MeasureVectors(const LeRobotDataset& dataset) {
+MeasuredVectors MeasureVectors(const StoredDataset& dataset) {
   std::vector<std::string> names;
   for (const v1::Feature& feature : dataset.contents().features()) {
     if (feature.has_vector() && feature.vector().width() <= kMaxWidth)
@@ -118,7 +118,7 @@ MeasuredVectors MeasureVectors(const LeRobotDataset& dataset) {
   return vectors;
 }
 
-void CheckValues(const LeRobotDataset& dataset, const MeasuredVectors& vectors,
+void CheckValues(const StoredDataset& dataset, const MeasuredVectors& vectors,
                  Findings& findings) {
   for (const auto& [name, vector] : vectors) {
     if (IsReadByDefault(dataset, name)) {
@@ -132,7 +132,7 @@ void CheckValues(const LeRobotDataset& dataset, const MeasuredVectors& vectors,
   }
 }
 
-void CheckSpreads(const LeRobotDataset& dataset, const MeasuredVectors& vectors,
+void CheckSpreads(const StoredDataset& dataset, const MeasuredVectors& vectors,
                   Findings& findings) {
   for (const auto& [name, vector] : vectors) {
     if (!vector.whole.empty() && MayBeRead(dataset, name))

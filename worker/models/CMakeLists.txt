@@ -8,4 +8,6 @@ vla_library(vla_models TORCH
           wall_x/action_head.cc wall_x/assets.cc wall_x/batcher.cc wall_x/config.cc
           wall_x/export.cc wall_x/family.cc wall_x/inference.cc wall_x/policy.cc
           wall_x/sources.cc wall_x/statistics.cc wall_x/vocabulary.cc
+          gr1/batcher.cc gr1/config.cc gr1/export.cc gr1/family.cc gr1/frame_head.cc
+          gr1/gripper.cc gr1/observer.cc gr1/policy.cc gr1/sources.cc
   LINKS vla_nn vla_schema vla_text vla_weights)

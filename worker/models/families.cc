@@ -1,6 +1,7 @@
 // The one place outside their folders that names the model families.
 #include "absl/log/absl_log.h"
 #include "worker/models/act/family.h"
+#include "worker/models/gr1/family.h"
 #include "worker/models/lingbot/family.h"
 #include "worker/models/model.h"
 #include "worker/models/wall_x/family.h"
@@ -11,6 +12,8 @@ const Family& FamilyOf(const v1::Job& job) {
   switch (job.model().family_case()) {
     case v1::ModelSettings::kAct:
       return ActFamily();
+    case v1::ModelSettings::kGr1:
+      return Gr1Family();
     case v1::ModelSettings::kLingbot:
       return LingBotFamily();
     case v1::ModelSettings::kWallX:

@@ -45,6 +45,18 @@ struct Execution {
   // If set, each action is the mean of all chunks that cover its time, the
   // i-th oldest with weight exp(-ensemble_coeff * i).
   std::optional<double> ensemble_coeff = {};
+  // It predicts from up to this many of the last observations under one
+  // instruction. They fill the observations' windows from their start, oldest
+  // first, and the rest is padding. So those windows run forwards from a
+  // training sample's row, and the actions' to the end of the last chunk.
+  int history = 1;
+};
+
+// One picture of each of some samples, for people to look at.
+struct Illustration {
+  std::string title;
+  // [n, height, width, 3], uint8, RGB, on the CPU.
+  at::Tensor pictures;
 };
 
 // The loss of an update is the sum over the terms of
@@ -73,6 +85,11 @@ class Model : public nn::Module {
   // [n, 1, width]: the same for a model that always gives the training mean.
   at::Tensor PredictMean(const Batch& batch) const;
   virtual Execution execution() const = 0;
+  // Of a model that predicts pictures: those, beside what it was given and what
+  // was true. `batch` is one for the losses, on the model's device.
+  virtual std::vector<Illustration> Illustrate(const Batch& /*batch*/) const {
+    return {};
+  }
 
   // How the family trains a parameter. The job's own groups override its rate
   // and its decay, but what it freezes stays frozen.

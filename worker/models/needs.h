@@ -21,8 +21,8 @@ inline constexpr char kTask[] = "task";
 struct Window {
   std::string feature;
   // From the sample's own row. Past either end of its episode the edge row is
-  // repeated, and marked as padding. The state's end with 0, and a text has
-  // only that.
+  // repeated, and marked as padding. A text has only 0. For a model with a
+  // history, see Execution::history.
   std::vector<int> offsets = {0};
   // For a vector, unless the job says otherwise.
   v1::Normalization::Mode normalization = v1::Normalization::IDENTITY;
@@ -36,6 +36,10 @@ struct DataNeeds {
   std::vector<Window> windows;
   // The family can also learn from data sets of conversations.
   bool takes_conversations = false;
+  // Unless the job says otherwise, CALVIN's vectors are not normalised.
+  bool takes_calvin_as_it_is = false;
+  // About what the family will not use, or cannot do with this job.
+  std::vector<std::string> warnings = {};
 };
 
 // The key of a window's padding mask in a batch.

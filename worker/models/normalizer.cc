@@ -43,9 +43,10 @@ Normalizer::Normalizer(const v1::Feature::Vector& feature) {
   divisor_ = spread_.masked_fill(spread_ == 0, 1);
 }
 
-at::Tensor NormalizeImages(const at::Tensor& pixels) {
+at::Tensor NormalizeImages(const at::Tensor& pixels, double guard) {
   const at::Tensor mean = at::tensor(at::ArrayRef(kImageNetMean)) * 255;
-  const at::Tensor deviation = at::tensor(at::ArrayRef(kImageNetStd)) * 255;
+  const at::Tensor deviation =
+      (at::tensor(at::ArrayRef(kImageNetStd)) + guard) * 255;
   // Whole rows at a time: an innermost loop of three would not vectorise.
   const auto per_row = [&](const at::Tensor& channels) {
     return channels.repeat(pixels.size(2))

@@ -35,7 +35,8 @@ inline constexpr std::array<float, 3> kImageNetMean = {0.485F, 0.456F, 0.406F};
 inline constexpr std::array<float, 3> kImageNetStd = {0.229F, 0.224F, 0.225F};
 
 // uint8 [n, h, w, 3] to float [n, 3, h, w], channels-last, on the same device.
-at::Tensor NormalizeImages(const at::Tensor& pixels);
+// `guard` is added to the deviations.
+at::Tensor NormalizeImages(const at::Tensor& pixels, double guard = 0);
 
 }  // namespace vla
 

@@ -131,4 +131,17 @@ absl::StatusOr<Tokenizer> ChooseTokenizer(const v1::Job& job,
                      path.string());
 }
 
+absl::StatusOr<std::string_view> FindAsset(const Assets& assets,
+                                           const char* name) {
+  const auto found = assets.find(name);
+  if (found != assets.end()) return found->second;
+  return absl::DataLossError(absl::StrCat(name, " is missing"));
+}
+
+absl::StatusOr<Tokenizer> TokenizerFromAssets(const Assets& assets) {
+  VLA_ASSIGN_OR_RETURN(const std::string_view text,
+                       FindAsset(assets, kTokenizerFile));
+  return WithContext(Tokenizer::FromJson(text), kTokenizerFile);
+}
+
 }  // namespace vla

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "common/base/files.h"
-#include "worker/models/sample_source.h"
+#include "worker/models/model.h"
 #include "worker/text/tokenizer.h"
 
 namespace vla {
@@ -49,6 +49,11 @@ struct TokenizerChoice {
 absl::StatusOr<Tokenizer> ChooseTokenizer(const v1::Job& job,
                                           const TokenizerChoice& choice,
                                           const SampleSource& samples);
+
+// What a checkpoint has kept of them. DataLoss if it is missing.
+absl::StatusOr<std::string_view> FindAsset(const Assets& assets,
+                                           const char* name);
+absl::StatusOr<Tokenizer> TokenizerFromAssets(const Assets& assets);
 
 }  // namespace vla
 

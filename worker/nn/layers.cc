@@ -6,8 +6,6 @@
 namespace vla::nn {
 namespace {
 
-constexpr double kNormEpsilon = 1e-5;
-
 int64_t FanIn(const Conv2d::Shape& shape) {
   return shape.inputs * shape.kernel * shape.kernel;
 }
@@ -32,12 +30,13 @@ at::Tensor Linear::Forward(const at::Tensor& x) const {
   return at::linear(x, weight_, bias_);
 }
 
-LayerNorm::LayerNorm(int64_t width)
-    : weight_(AddParameter("weight", {width}, Constant(1))),
+LayerNorm::LayerNorm(int64_t width, double epsilon)
+    : epsilon_(epsilon),
+      weight_(AddParameter("weight", {width}, Constant(1))),
       bias_(AddParameter("bias", {width}, Constant(0))) {}
 
 at::Tensor LayerNorm::Forward(const at::Tensor& x) const {
-  return at::layer_norm(x, weight_.sizes(), weight_, bias_, kNormEpsilon);
+  return at::layer_norm(x, weight_.sizes(), weight_, bias_, epsilon_);
 }
 
 RmsNorm::RmsNorm(int64_t width, double epsilon)

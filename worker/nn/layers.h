@@ -29,13 +29,16 @@ class Linear : public Module {
   at::Tensor bias_;
 };
 
+inline constexpr double kNormEpsilon = 1e-5;
+
 class LayerNorm : public Module {
  public:
-  explicit LayerNorm(int64_t width);
+  explicit LayerNorm(int64_t width, double epsilon = kNormEpsilon);
 
   at::Tensor Forward(const at::Tensor& x) const;
 
  private:
+  double epsilon_;
   at::Tensor weight_;
   at::Tensor bias_;
 };

@@ -63,7 +63,7 @@ void Module::Collect(const std::string& prefix, const Block* block,
     const std::string name = prefix + entry.weight.name;
     if (entry.child) {
       entry.child->Collect(
-          name + ".",
+          entry.weight.name.empty() ? prefix : name + ".",
           block ? block : dynamic_cast<const Block*>(entry.child.get()),
           weights);
     } else {

@@ -66,7 +66,8 @@ class Module {
       at::MemoryFormat format = at::MemoryFormat::Contiguous);
   at::Tensor AddBuffer(std::string name, at::IntArrayRef shape, Init init);
 
-  // The child lives as long as this module. Its name may have dots.
+  // The child lives as long as this module. Its name may have dots, or be
+  // empty, and then adds nothing to those of its tensors.
   template <typename Child, typename... Args>
   Child* Add(std::string name, Args&&... args) {
     auto child = std::make_unique<Child>(std::forward<Args>(args)...);

@@ -28,4 +28,17 @@ at::Tensor GridCodes(int64_t rows, int64_t columns, int64_t width,
       .flatten(0, 1);
 }
 
+at::Tensor MaeCodes(int64_t side, int64_t width) {
+  const at::Tensor axis =
+      SinusoidCodes(at::arange(side, at::kDouble), width / 2)
+          .unflatten(1, {-1, 2})
+          .transpose(1, 2)
+          .flatten(1);
+  return at::cat({axis.expand({side, -1, -1}),
+                  axis.unsqueeze(1).expand({-1, side, -1})},
+                 2)
+      .flatten(0, 1)
+      .to(at::kFloat);
+}
+
 }  // namespace vla::nn

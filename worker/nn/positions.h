@@ -17,6 +17,10 @@ at::Tensor SinusoidCodes(const at::Tensor& positions, int64_t width);
 at::Tensor GridCodes(int64_t rows, int64_t columns, int64_t width,
                      at::Device device);
 
+// MAE's, for a square grid, on the CPU: the column's sines and cosines, and
+// then the row's. REQUIRES: 4 divides `width`.
+at::Tensor MaeCodes(int64_t side, int64_t width);
+
 }  // namespace vla::nn
 
 #endif  // VLA_WORKER_NN_POSITIONS_H_

@@ -171,7 +171,7 @@ void DrawFeature(const v1::Feature& feature, const TensorMap& tensors,
   if (absent.all().item<bool>()) {
     row.AddAbsent(name);
   } else if (feature.has_camera()) {
-    row.AddPicture(name, tensors.at(name)[sample][-1]);
+    row.AddPicture(name, tensors.at(name)[sample][0]);
   } else {
     row.AddVector(name, tensors.at(name)[sample], absent,
                   tensors.at(PaddingKey(name))[sample]);

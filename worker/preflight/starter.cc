@@ -75,6 +75,10 @@ class DataSection {
     Line("      # exclude_episodes: [", last.index, "]");
     ChooseColumns(warnings);
     ChoosePictures();
+    if (last.held_out) {
+      Line("  # Training leaves out the episodes of validation/.");
+      return std::move(text_);
+    }
     Line("  # Whole episodes that training leaves out, to measure it on.");
     Line(episodes_.size() < kLeastEpisodesForValidation ? "  # " : "  ",
          "validation_fraction: 0.1");

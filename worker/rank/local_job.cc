@@ -21,7 +21,8 @@ namespace {
 // False for a LeRobot file whose name shows that the job leaves it out.
 bool MayNeed(const v1::DatasetSettings& settings, EpisodeChoice& episodes,
              const fs::path& file) {
-  if (HoldsConversations(settings)) return true;
+  // CALVIN numbers its files by frame.
+  if (HoldsConversations(settings) || file.extension() == ".npz") return true;
   for (const fs::path& folder : file.parent_path()) {
     if (folder.native().starts_with("observation.image") &&
         !MayNeedCamera(settings, folder))

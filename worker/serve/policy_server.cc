@@ -48,14 +48,16 @@ class PolicyConversation {
                            WithContext(reset->second.numbers, "reset"));
       if (flag.any().item<bool>()) {
         stream_ = ActionStream(policy_.model().execution());
+        history_.clear();
         requests_ = 0;
       }
     }
 
     const absl::Time started = absl::Now();
     const uint64_t seed = DeriveSeed("serving", {requests_++});
+    policy_.Remember(observation, history_);
     Reply reply = {
-        stream_.Next(policy_.Predict({&observation, 1}, {&seed, 1})[0])};
+        stream_.Next(policy_.Predict({&history_, 1}, {&seed, 1})[0])};
     if (!reply.actions.isfinite().all().item<bool>()) {
       return absl::OutOfRangeError(
           "the policy gave no finite actions; check the observation's units");
@@ -90,6 +92,7 @@ class PolicyConversation {
   const TrainedPolicy& policy_;
   ObservationReader reader_;
   ActionStream stream_;
+  History history_;
   uint64_t requests_ = 0;
   std::optional<double> previous_ms_;
 };
@@ -118,6 +121,7 @@ nlohmann::ordered_json PolicyMetadata(const TrainedPolicy& policy) {
       {"action_horizon", execution.action_steps},
       {"action_dim", policy.action().width()},
       {"action_names", std::vector<std::string>(names.begin(), names.end())},
+      {"history", execution.history},
       {"temporal_ensembling", execution.ensemble_coeff.has_value()}};
 }
 

@@ -1,5 +1,6 @@
 #include "worker/serve/trained_policy.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "worker/data/resize.h"
@@ -42,32 +43,51 @@ std::array<int64_t, 2> TrainedPolicy::PictureSize(
   return {size[0], size[1]};
 }
 
-at::Tensor TrainedPolicy::Predict(std::span<const Observation> observations,
+void TrainedPolicy::Remember(Observation observation, History& history) const {
+  for (const v1::Feature& input : inputs_) {
+    if (!input.has_camera()) continue;
+    at::Tensor& picture = observation.tensors.at(input.name());
+    const at::Tensor sensed = picture.contiguous();
+    const auto [height, width] = PictureSize(input);
+    picture = at::empty({height, width, 3}, at::kByte);
+    ResizeInto(ViewOf(sensed), picture);
+  }
+  if (!history.empty() && history.back().task != observation.task)
+    history.clear();
+  history.push_back(std::move(observation));
+  if (std::ssize(history) > model_->execution().history) history.pop_front();
+}
+
+at::Tensor TrainedPolicy::Predict(std::span<const History> histories,
                                   std::span<const uint64_t> seeds) const {
-  const int64_t count = std::ssize(observations);
+  const int64_t count = std::ssize(histories);
+  std::vector<int64_t> lengths(count);
+  std::ranges::transform(histories, lengths.begin(), &History::size);
+  const int64_t steps = std::ranges::max(lengths);
   Samples samples = {{}, std::vector<int64_t>(count, dataset_)};
   for (const v1::Feature& input : manifest_.data().features()) {
     if (input.name() == kAction || input.has_target()) continue;
     if (input.has_text()) {
-      for (const Observation& observation : observations)
-        samples.tasks.push_back(observation.task);
+      for (const History& history : histories)
+        samples.tasks.push_back(history.back().task);
       continue;
     }
     const auto [height, width] = PictureSize(input);
     const at::Tensor& values = samples.tensors[input.name()] =
         input.has_camera()
-            ? at::zeros({count, 1, height, width, 3}, at::kByte)
-            : at::zeros({count, 1, input.vector().width()}, at::kFloat);
+            ? at::zeros({count, steps, height, width, 3}, at::kByte)
+            : at::zeros({count, steps, input.vector().width()}, at::kFloat);
     samples.tensors[PaddingKey(input.name())] =
-        at::zeros({count, 1}, at::kBool);
+        at::arange(steps) >= at::tensor(lengths).unsqueeze(1);
     const v1::Feature* own = FindFeature(robot(), input.name());
     for (int64_t i = 0; own && i < count; ++i) {
-      const at::Tensor sensed =
-          observations[i].tensors.at(input.name()).contiguous();
-      if (input.has_camera()) {
-        ResizeInto(ViewOf(sensed), values[i][0]);
-      } else {
-        values[i][0].index_copy_(0, SlotsOf(own->vector()), sensed);
+      for (int64_t step = 0; step < lengths[i]; ++step) {
+        const at::Tensor& sensed = histories[i][step].tensors.at(input.name());
+        if (input.has_camera()) {
+          values[i][step].copy_(sensed);
+        } else {
+          values[i][step].index_copy_(0, SlotsOf(own->vector()), sensed);
+        }
       }
     }
   }

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <deque>
 #include <memory>
 #include <span>
 #include <vector>
@@ -20,6 +21,9 @@ struct Observation {
   TensorMap tensors;
   std::string task = {};
 };
+
+// What a policy still looks at of one episode, oldest first.
+using History = std::deque<Observation>;
 
 // A checkpoint's model for the robot of one of its data sets, with the
 // processing that it was trained with. It runs in fp32. Thread-safe.
@@ -43,10 +47,15 @@ class TrainedPolicy {
   // The height and width that the model sees.
   std::array<int64_t, 2> PictureSize(const v1::Feature& camera) const;
 
-  // A chunk for each observation: [n, horizon, width], in the robot's units.
-  // It is NaN where the model gave none that is valid.
+  // Adds the observation, with its pictures resized. Forgets those that are too
+  // old, or had another instruction.
+  void Remember(Observation observation, History& history) const;
+
+  // A chunk for the last observation of each history: [n, horizon, width], in
+  // the robot's units. It is NaN where the model gave none that is valid.
   // Whatever is random about chunk i comes from `seeds[i]`.
-  at::Tensor Predict(std::span<const Observation> observations,
+  // REQUIRES: Remember() has added to each.
+  at::Tensor Predict(std::span<const History> histories,
                      std::span<const uint64_t> seeds) const;
 
  private:

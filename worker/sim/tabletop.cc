@@ -22,27 +22,43 @@ double Move(double from, float velocity, double low, double high) {
       from + Tabletop::kStride * std::clamp(velocity, -1.0F, 1.0F), low, high);
 }
 
+Vec3 Anywhere(RandomStream& random) {
+  return {std::lerp(-kSpread, kSpread, random.Uniform()),
+          std::lerp(-kSpread, kSpread, random.Uniform())};
+}
+
+bool IsCrowded(Vec3 place, const std::vector<Vec3>& things) {
+  return std::ranges::any_of(
+      things, [&](Vec3 other) { return place.DistanceTo(other) < kClearance; });
+}
+
 }  // namespace
 
 Tabletop::Tabletop(int blocks, uint64_t seed) {
   RandomStream random(seed);
-  const auto anywhere = [&] {
-    return Vec3{std::lerp(-kSpread, kSpread, random.Uniform()),
-                std::lerp(-kSpread, kSpread, random.Uniform())};
-  };
   // The last is the pad's.
   while (std::ssize(blocks_) <= blocks) {
-    const Vec3 place = anywhere();
-    const bool crowded = std::ranges::any_of(blocks_, [&](Vec3 other) {
-      return place.DistanceTo(other) < kClearance;
-    });
-    if (crowded) blocks_.clear();
+    const Vec3 place = Anywhere(random);
+    if (IsCrowded(place, blocks_)) blocks_.clear();
     blocks_.push_back(place);
   }
   pad_ = blocks_.back();
   blocks_.pop_back();
-  gripper_ = anywhere() + Vec3{0, 0, kCeiling};
+  gripper_ = Anywhere(random) + Vec3{0, 0, kCeiling};
   named_ = random.Next() % blocks_.size();
+}
+
+void Tabletop::Continue(uint64_t seed) {
+  RandomStream random(seed);
+  // Three blocks cannot crowd all four corners.
+  do {
+    pad_ = Anywhere(random);
+  } while (IsCrowded(pad_, blocks_));
+  if (blocks_.size() > 1)
+    named_ =
+        (named_ + 1 + random.Next() % (blocks_.size() - 1)) % blocks_.size();
+  grasped_named_ = false;
+  succeeded_ = false;
 }
 
 void Tabletop::Grasp() {

@@ -62,6 +62,10 @@ class Tabletop {
   // for success. A number that is not finite counts as 0.
   double Step(const Action& action);
 
+  // The next instruction of a chain. The pad moves to a free place, and another
+  // block is named if there is one. All else stays where it is.
+  void Continue(uint64_t seed);
+
   bool succeeded() const { return succeeded_; }
   std::string Instruction() const;
   State state() const;

@@ -1,11 +1,13 @@
 #include "worker/text/bpe.h"
 
+#include <algorithm>
 #include <functional>
 #include <queue>
 
 #include "absl/strings/str_split.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "worker/text/byte_alphabet.h"
 
 namespace vla::text {
 namespace {
@@ -21,10 +23,8 @@ absl::Status CheckOptions(const Json& json) {
                        "unk_token", "fuse_unk", "byte_fallback",
                        "continuing_subword_prefix", "end_of_word_suffix"}));
   const Json harmless = {{"dropout", 0},
-                         {"unk_token", nullptr},
                          {"byte_fallback", false},
-                         {"continuing_subword_prefix", ""},
-                         {"end_of_word_suffix", ""}};
+                         {"continuing_subword_prefix", ""}};
   for (const auto& [key, off] : harmless.items()) {
     const Json& value = Field(json, key);
     if (!value.is_null() && value != off) {
@@ -57,6 +57,19 @@ absl::StatusOr<Bpe> Bpe::FromJson(const Json& json) {
                        FlagField(json, "ignore_merges", false));
   VLA_RETURN_IF_ERROR(
       WithContext(bpe.ReadVocabulary(Field(json, "vocab")), "vocab"));
+  if (const Json& suffix = Field(json, "end_of_word_suffix");
+      suffix.is_string())
+    bpe.suffix_ = suffix.get<std::string>();
+  // With a token for every byte, nothing is ever unknown.
+  const bool complete =
+      std::ranges::all_of(ByteAlphabet(), [&](const std::string& byte) {
+        return bpe.Find(byte) && bpe.Find(byte + bpe.suffix_);
+      });
+  for (const char* key : {"unk_token", "end_of_word_suffix"}) {
+    if (const Json& value = Field(json, key);
+        !complete && !value.is_null() && value != "")
+      return Unsupported(key, value, "a vocabulary that has every byte");
+  }
   const Json& merges = Field(json, "merges");
   if (!merges.is_array()) {
     return absl::InvalidArgumentError("merges: expected a list");
@@ -121,6 +134,7 @@ absl::Status Bpe::AddMerge(const Json& json) {
 Json Bpe::ToJson() const {
   Json json = BpeJson(tokens_, merges_);
   json["ignore_merges"] = ignore_merges_;
+  if (!suffix_.empty()) json["end_of_word_suffix"] = suffix_;
   return json;
 }
 

@@ -32,6 +32,8 @@ class Bpe {
   int64_t size() const { return std::ssize(tokens_); }
   // Whether a word that is in the vocabulary is taken whole.
   bool ignore_merges() const { return ignore_merges_; }
+  // What a word's last token ends with, such as CLIP's "</w>"; or empty.
+  const std::string& suffix() const { return suffix_; }
   // REQUIRES: 0 <= id < size().
   const std::string& Token(int64_t id) const { return tokens_[id]; }
   std::optional<int32_t> Find(std::string_view token) const;
@@ -54,6 +56,7 @@ class Bpe {
   std::vector<TokenPair> merges_;
   absl::flat_hash_map<TokenPair, Rule> rules_;
   bool ignore_merges_ = false;
+  std::string suffix_;
 };
 
 }  // namespace vla::text

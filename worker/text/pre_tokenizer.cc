@@ -34,6 +34,8 @@ std::vector<Piece> Pieces(std::string_view text,
   return pieces;
 }
 
+}  // namespace
+
 absl::StatusOr<Pattern> ReadPattern(const Json& json) {
   VLA_RETURN_IF_ERROR(CheckKeys(json, {"Regex", "String"}));
   const bool literal = json.contains("String");
@@ -41,8 +43,6 @@ absl::StatusOr<Pattern> ReadPattern(const Json& json) {
                        StringField(json, literal ? "String" : "Regex"));
   return literal ? Pattern::Literal(source) : Pattern::Compile(source);
 }
-
-}  // namespace
 
 absl::StatusOr<PreTokenizer> PreTokenizer::FromJson(const Json& json) {
   PreTokenizer result;

@@ -51,6 +51,9 @@ class PreTokenizer {
   bool has_byte_level_ = false;
 };
 
+// From {"Regex": ...} or {"String": ...}.
+absl::StatusOr<Pattern> ReadPattern(const Json& json);
+
 // A ByteLevel component, with every key that `tokenizers` demands.
 Json ByteLevelJson(bool use_regex);
 // The text of a tokenizer.json that has only `model` and that component.

@@ -14,6 +14,7 @@
 #include "worker/text/byte_alphabet.h"
 #include "worker/text/json_fields.h"
 #include "worker/text/pre_tokenizer.h"
+#include "worker/text/text_normalizer.h"
 #include "worker/text/unicode.h"
 
 namespace vla {
@@ -24,26 +25,14 @@ using text::Field;
 using text::Json;
 using text::Unsupported;
 
-// Whether it asks for NFC, the only one that we have.
-absl::StatusOr<bool> ReadNormalizer(const Json& json) {
-  if (json.is_null()) return false;
-  if (Field(json, "type") == "NFC") return true;
-  const Json& parts = Field(json, "normalizers");
-  if (Field(json, "type") != "Sequence" || !parts.is_array()) {
-    return Unsupported("normalizer", json, "NFC or none");
-  }
-  bool any = false;
-  for (const Json& part : parts) {
-    VLA_ASSIGN_OR_RETURN(const bool nfc, ReadNormalizer(part));
-    any |= nfc;
-  }
-  return any;
-}
-
-// Accepts those that leave the ids of a single text as they are.
+// Accepts those that leave the ids of a single text as they are, and CLIP's,
+// whose two tokens the model adds itself.
 absl::Status CheckPostProcessor(const Json& json) {
   const Json& type = Field(json, "type");
   if (json.is_null() || type == "ByteLevel") return absl::OkStatus();
+  if (type == "RobertaProcessing" && Field(json, "cls").is_array() &&
+      !json["cls"].empty() && json["cls"][0] == "<|startoftext|>")
+    return absl::OkStatus();
   if (const Json& parts = Field(json, "processors");
       type == "Sequence" && parts.is_array()) {
     for (const Json& part : parts) {
@@ -87,6 +76,10 @@ struct Tokenizer::Stages {
     std::ranges::transform(
         text::ByteAlphabet(), byte_ids.begin(),
         [&](const std::string& character) { return bpe->Find(character); });
+    std::ranges::transform(text::ByteAlphabet(), last_byte_ids.begin(),
+                           [&](const std::string& character) {
+                             return bpe->Find(character + bpe->suffix());
+                           });
   }
 
   // Its id must be the one that `tokenizers` would give it, whatever the file
@@ -131,14 +124,13 @@ struct Tokenizer::Stages {
       (token.normalized ? normalized : raw).push_back(token);
     }
     for (AddedToken& token : normalized) {
-      token.content = Normalize(token.content);
+      token.content = normalizer.Apply(token.content).value_or(token.content);
     }
+    std::erase_if(normalized, [](const AddedToken& token) {
+      return token.content.empty();
+    });
     raw_finder = text::AddedTokenFinder(std::move(raw));
     normalized_finder = text::AddedTokenFinder(std::move(normalized));
-  }
-
-  std::string Normalize(std::string_view part) const {
-    return nfc ? text::ToNfc(part) : std::string(part);
   }
 
   void EncodeWord(std::string_view word, std::vector<int64_t>& ids) const {
@@ -150,8 +142,9 @@ struct Tokenizer::Stages {
     }
     std::vector<int32_t> spelt;
     spelt.reserve(word.size());
-    for (const char byte : word) {
-      if (const auto id = byte_ids[static_cast<uint8_t>(byte)]) {
+    for (const char& byte : word) {
+      const auto& table = &byte == &word.back() ? last_byte_ids : byte_ids;
+      if (const auto id = table[static_cast<uint8_t>(byte)]) {
         spelt.push_back(*id);
       }
     }
@@ -184,16 +177,18 @@ struct Tokenizer::Stages {
     std::vector<int64_t> ids;
     for (const auto& segment : raw_finder.Split(input, find_special)) {
       if (segment.id) ids.push_back(*segment.id);
-      VLA_RETURN_IF_ERROR(
-          EncodeNormalized(Normalize(segment.text), find_special, ids));
+      VLA_ASSIGN_OR_RETURN(const std::string normal,
+                           normalizer.Apply(segment.text));
+      VLA_RETURN_IF_ERROR(EncodeNormalized(normal, find_special, ids));
     }
     return ids;
   }
 
   std::shared_ptr<const text::Bpe> bpe;
   std::array<std::optional<int32_t>, 256> byte_ids;
+  std::array<std::optional<int32_t>, 256> last_byte_ids;
   text::PreTokenizer pre_tokenizer;
-  bool nfc = false;
+  text::TextNormalizer normalizer;
   int64_t size;
   std::map<int64_t, AddedToken> added;
   absl::flat_hash_map<std::string, int64_t> added_ids;
@@ -223,7 +218,8 @@ absl::StatusOr<Tokenizer> Tokenizer::FromJson(std::string_view json) {
                   "pre_tokenizer"));
   VLA_RETURN_IF_ERROR(CheckOtherParts(file));
   Stages stages(std::move(bpe), std::move(pre_tokenizer));
-  VLA_ASSIGN_OR_RETURN(stages.nfc, ReadNormalizer(Field(file, "normalizer")));
+  VLA_ASSIGN_OR_RETURN(stages.normalizer, text::TextNormalizer::FromJson(
+                                              Field(file, "normalizer")));
   VLA_RETURN_IF_ERROR(
       WithContext(stages.AddAll(Field(file, "added_tokens")), "added_tokens"));
   file.erase("model");

@@ -121,6 +121,17 @@ std::string ToNfc(std::string_view text) {
   return ToUtf8(std::u32string(characters.begin(), characters.begin() + count));
 }
 
+std::string ToLowercase(std::string_view text) {
+  std::u32string lower;
+  while (!text.empty()) {
+    const int32_t character = PopFront(text);
+    lower += static_cast<char32_t>(utf8proc_tolower(character));
+    // The only one that becomes two: the dot stays.
+    if (character == U'\u0130') lower += U'\u0307';
+  }
+  return ToUtf8(lower);
+}
+
 std::string_view StripLeadingSpace(std::string_view text) {
   while (!text.empty() && IsSpace(FirstCharacter(text))) PopFront(text);
   return text;

@@ -19,6 +19,9 @@ std::u32string FromUtf8(std::string_view text);
 // Normalization Form C, in O(n log n).
 std::string ToNfc(std::string_view text);
 
+// Character by character, whatever stands beside it.
+std::string ToLowercase(std::string_view text);
+
 std::string_view StripLeadingSpace(std::string_view text);
 std::string_view StripTrailingSpace(std::string_view text);
 

@@ -122,13 +122,17 @@ void Augment(const v1::Augmentation& settings, std::span<const uint64_t> seeds,
   for (const auto& feature : samples.tensors) {
     const at::Tensor& tensor = feature.second;
     if (tensor.scalar_type() != at::kByte) continue;
+    const auto side =
+        static_cast<double>(std::min(tensor.size(2), tensor.size(3)));
+    const int64_t shift =
+        settings.shift() + std::llround(settings.shift_fraction() * side);
     for (int64_t i = 0; i < tensor.size(0); ++i) {
       // A stream for each, so that turning one on does not alter the others.
       const auto stream = [&](uint64_t number) {
         return RandomStream(DeriveSeed(feature.first, {seeds[i], number}));
       };
       if (settings.crop() > 0) Crop(settings.crop(), stream(0), tensor[i]);
-      if (settings.shift() > 0) Shift(settings.shift(), stream(1), tensor[i]);
+      if (shift > 0) Shift(shift, stream(1), tensor[i]);
       if (jitters) Jitter(settings, stream(2), tensor[i]);
     }
   }

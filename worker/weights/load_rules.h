@@ -30,6 +30,15 @@ bool MatchesAny(const Patterns& patterns, const std::string& name);
 struct LoadRules {
   // Each applies to the result of those before.
   std::vector<Rename> renames = {};
+  // Tensors of one shape that become one, end to end, if the file has them
+  // all. Each `from` has a *.
+  struct Join {
+    std::vector<std::string> from;
+    std::string to;
+  };
+  std::vector<Join> joins = {};
+  // The file's tensors whose dimensions are in reverse order.
+  Patterns transposed = {};
   // The file's tensors that the model may lack.
   Patterns ignored = {};
   // Names of one tensor. If the file has only one, it serves for both. If the

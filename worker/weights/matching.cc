@@ -54,6 +54,30 @@ std::string ApplyAll(const std::vector<Rename>& renames, std::string name,
   return name;
 }
 
+void ApplyJoin(const LoadRules::Join& join, StoredTensors& file) {
+  StoredTensors joined;
+  std::vector<std::string> used;
+  for (const auto& [name, first] : file) {
+    const auto target = Rename{join.from[0], join.to}.Apply(name);
+    if (!target || file.contains(*target) || first.shape().empty()) continue;
+    std::vector<std::string> names;
+    std::vector<StoredTensor> parts;
+    for (const std::string& from : join.from) {
+      const auto part = file.find(*Rename{join.from[0], from}.Apply(name));
+      if (part == file.end() || part->second.shape() != first.shape() ||
+          part->second.type() != first.type())
+        break;
+      names.push_back(part->first);
+      parts.push_back(part->second);
+    }
+    if (parts.size() < join.from.size()) continue;
+    joined.emplace(*target, StoredTensor::Joining(std::move(parts)));
+    used.insert(used.end(), names.begin(), names.end());
+  }
+  for (const std::string& name : used) file.erase(name);
+  file.merge(joined);
+}
+
 std::string Prefix(const v1::Pretrained& entry) {
   const std::string& into = entry.into();
   return into.empty() || into.ends_with('.') ? into : into + ".";
@@ -294,6 +318,10 @@ absl::StatusOr<Matching> Match(StoredTensors file, const v1::Pretrained& entry,
                        Renamed(std::move(file), [&](const std::string& name) {
                          return ApplyAll(rules.renames, name, used);
                        }));
+  for (const LoadRules::Join& join : rules.joins) ApplyJoin(join, file);
+  for (auto& [name, tensor] : file) {
+    if (MatchesAny(rules.transposed, name)) tensor = tensor.Transposed();
+  }
   return Matcher(std::move(file), entry, rules, model).Run();
 }
 

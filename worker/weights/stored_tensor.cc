@@ -1,5 +1,7 @@
 #include "worker/weights/stored_tensor.h"
 
+#include <c10/util/strides.h>
+
 #include <algorithm>
 #include <bit>
 #include <utility>
@@ -64,6 +66,37 @@ StoredTensor StoredTensor::Holding(const at::Tensor& tensor) {
                               out.begin());
             return absl::OkStatus();
           }};
+}
+
+StoredTensor StoredTensor::Joining(std::vector<StoredTensor> parts) {
+  Layout layout = {parts[0].type(), parts[0].shape()};
+  layout.shape[0] *= std::ssize(parts);
+  const at::DimVector strides = c10::contiguous_strides(layout.shape);
+  layout.strides.assign(strides.begin(), strides.end());
+  return {std::move(layout),
+          [parts = std::move(parts)](int64_t offset, std::span<char> out) {
+            const at::ScalarType type = parts[0].type();
+            const auto item = static_cast<int64_t>(c10::elementSize(type));
+            const int64_t each = parts[0].numel();
+            const at::Tensor row =
+                at::from_blob(out.data(), {std::ssize(out) / item}, type);
+            for (int64_t done = 0; done < row.numel();) {
+              const int64_t next = offset / item + done;
+              const int64_t count =
+                  std::min(each - next % each, row.numel() - done);
+              VLA_RETURN_IF_ERROR(parts[next / each].ReadRangeInto(
+                  next % each, row.narrow(0, done, count)));
+              done += count;
+            }
+            return absl::OkStatus();
+          }};
+}
+
+StoredTensor StoredTensor::Transposed() const {
+  StoredTensor turned = *this;
+  std::ranges::reverse(turned.layout_.shape);
+  std::ranges::reverse(turned.layout_.strides);
+  return turned;
 }
 
 int64_t StoredTensor::numel() const { return c10::multiply_integers(shape()); }

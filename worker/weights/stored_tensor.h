@@ -34,6 +34,9 @@ class StoredTensor {
 
   // Of a tensor that is in memory after all.
   static StoredTensor Holding(const at::Tensor& tensor);
+  // One after the other along their first dimension.
+  // REQUIRES: there are some, of one type and one shape, which is not empty.
+  static StoredTensor Joining(std::vector<StoredTensor> parts);
 
   at::ScalarType type() const { return layout_.type; }
   const std::vector<int64_t>& shape() const { return layout_.shape; }
@@ -41,6 +44,8 @@ class StoredTensor {
 
   // As at::Tensor::narrow(). Only that part is then read.
   StoredTensor Narrow(int64_t dim, int64_t start, int64_t length) const;
+  // With its dimensions in reverse order.
+  StoredTensor Transposed() const;
 
   // On the CPU, in the stored type.
   absl::StatusOr<at::Tensor> Read() const;

@@ -103,11 +103,6 @@ absl::StatusOr<TorchStorage> Locate(Zip& zip, const File& file,
 absl::StatusOr<StoredTensors> OpenZip(const File& file,
                                       const std::string& within) try {
   Zip zip(std::make_shared<ZipInput>(file));
-  if (zip.hasRecord("constants.pkl")) {
-    return absl::InvalidArgumentError(
-        "it is a TorchScript program; load it with torch.jit.load(), and save "
-        "its state_dict()");
-  }
   if (zip.hasRecord("byteorder")) {
     VLA_ASSIGN_OR_RETURN(const std::string order, ReadRecord(zip, "byteorder"));
     if (order == "big") return BigEndian();

@@ -59,9 +59,16 @@ constexpr auto kBystanders = std::to_array<std::string_view>(
      "builtins.set", "__builtin__.set", "builtins.bytes", "__builtin__.bytes",
      "numpy.dtype", "numpy.ndarray", "numpy.core.multiarray.scalar",
      "numpy._core.multiarray.scalar", "numpy.core.multiarray._reconstruct",
-     "numpy._core.multiarray._reconstruct", "collections.Counter"});
+     "numpy._core.multiarray._reconstruct", "collections.Counter",
+     "torch.jit._pickle.build_intlist", "torch.jit._pickle.build_doublelist",
+     "torch.jit._pickle.build_boollist", "torch.jit._pickle.restore_type_tag"});
 constexpr auto kWrapperKeys = std::to_array<std::string_view>(
     {"state_dict", "model_state_dict", "model", "module"});
+
+// A TorchScript archive has its modules' attributes apart from their code.
+bool IsScriptModule(std::string_view global) {
+  return global.starts_with("__torch__.");
+}
 
 bool Has(std::span<const std::string_view> names, std::string_view name) {
   return std::ranges::find(names, name) != names.end();
@@ -139,10 +146,11 @@ class Collector {
     for (size_t i = keyed ? 1 : 0; i < value.items.size(); i += keyed ? 2 : 1) {
       const PickleValue& item = *value.items[i];
       const std::string key =
-          item.items.empty() ? ""
-                             : absl::StrCat(name, name.empty() ? "" : ".",
-                                            keyed ? KeyText(*value.items[i - 1])
-                                                  : absl::StrCat(i));
+          item.items.empty() && !item.state
+              ? ""
+              : absl::StrCat(
+                    name, name.empty() ? "" : ".",
+                    keyed ? KeyText(*value.items[i - 1]) : absl::StrCat(i));
       VLA_RETURN_IF_ERROR(Add(item, key, depth + 1));
     }
     return absl::OkStatus();
@@ -157,6 +165,8 @@ class Collector {
 
   absl::Status AddCall(const PickleValue& call, const std::string& name,
                        int depth) {
+    if (IsScriptModule(call.text) && call.state)
+      return Add(*call.state, name, depth + 1);
     if (Has(kParameterMakers, call.text) && !call.items.empty())
       return Add(*call.items[0], name, depth + 1);
     if (!Has(kTensorMakers, call.text)) return absl::OkStatus();
@@ -210,7 +220,8 @@ absl::StatusOr<const PickleValue*> Descend(const PickleValue& root,
 
 bool IsPlainTorchGlobal(std::string_view global) {
   return TypeNamed(global) || Has(kTensorMakers, global) ||
-         Has(kParameterMakers, global) || Has(kBystanders, global);
+         Has(kParameterMakers, global) || Has(kBystanders, global) ||
+         IsScriptModule(global);
 }
 
 // The id is ("storage", class, key, device, elements), and in the old format

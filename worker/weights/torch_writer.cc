@@ -8,6 +8,7 @@ namespace {
 
 absl::Status WriteArchive(
     const TensorMap& outline, const TensorSource& source,
+    const std::string& within,
     absl::FunctionRef<absl::Status(std::string_view)> append) {
   c10::Dict<std::string, at::Tensor> dictionary;
   for (const auto& [name, tensor] : outline) {
@@ -20,7 +21,10 @@ absl::Status WriteArchive(
       [&](const char* bytes, size_t size) { pickle.append(bytes, size); },
       nullptr, nullptr, nullptr, nullptr, /*tag_aggregates=*/false);
   pickler.protocol();
-  pickler.pushIValue(dictionary);
+  c10::Dict<std::string, c10::Dict<std::string, at::Tensor>> outer;
+  outer.insert(within, dictionary);
+  pickler.pushIValue(within.empty() ? c10::IValue(dictionary)
+                                    : c10::IValue(outer));
   pickler.stop();
 
   absl::Status status;
@@ -45,8 +49,9 @@ absl::Status WriteArchive(
 }  // namespace
 
 absl::Status WriteTorchFile(const TensorMap& outline,
-                            const TensorSource& source, FileWriter& file) {
-  return WriteArchive(outline, source, [&](std::string_view bytes) {
+                            const TensorSource& source, FileWriter& file,
+                            const std::string& within) {
+  return WriteArchive(outline, source, within, [&](std::string_view bytes) {
     return file.Append(bytes);
   });
 }
@@ -54,7 +59,7 @@ absl::Status WriteTorchFile(const TensorMap& outline,
 std::string TorchFileBytes(const TensorMap& tensors) {
   std::string file;
   WriteArchive(
-      tensors, [&](const std::string& name) { return tensors.at(name); },
+      tensors, [&](const std::string& name) { return tensors.at(name); }, "",
       [&](std::string_view bytes) {
         file.append(bytes);
         return absl::OkStatus();

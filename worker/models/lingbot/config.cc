@@ -28,12 +28,6 @@ absl::Status Require(bool holds, const Parts&... complaint) {
                : absl::InvalidArgumentError(absl::StrCat(complaint...));
 }
 
-absl::StatusOr<std::string_view> Asset(const Assets& assets, const char* name) {
-  const auto found = assets.find(name);
-  if (found != assets.end()) return found->second;
-  return absl::DataLossError(absl::StrCat(name, " is missing"));
-}
-
 // Those that upstream's config.json has under the same names.
 absl::Status ReadSharedKeys(const Json& json, Settings& settings) {
   for (const char* key :
@@ -248,16 +242,10 @@ absl::StatusOr<Settings> SettingsFromAssets(const v1::Job& job,
                                             const v1::DataProfile& data,
                                             const Assets& assets) {
   VLA_ASSIGN_OR_RETURN(const std::string_view text,
-                       Asset(assets, kSettingsFile));
+                       FindAsset(assets, kSettingsFile));
   VLA_ASSIGN_OR_RETURN(const Settings stored,
                        WithContext(ReadSettings(text), kSettingsFile));
   return Complete(job, data, stored);
-}
-
-absl::StatusOr<Tokenizer> TokenizerFromAssets(const Assets& assets) {
-  VLA_ASSIGN_OR_RETURN(const std::string_view text,
-                       Asset(assets, kTokenizerFile));
-  return WithContext(Tokenizer::FromJson(text), kTokenizerFile);
 }
 
 void ForgetPaths(Settings& settings) {

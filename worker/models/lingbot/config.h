@@ -50,7 +50,6 @@ absl::StatusOr<Settings> Complete(const v1::Job& job,
 absl::StatusOr<Settings> SettingsFromAssets(const v1::Job& job,
                                             const v1::DataProfile& data,
                                             const Assets& assets);
-absl::StatusOr<Tokenizer> TokenizerFromAssets(const Assets& assets);
 
 // What they named is among the assets, which may be published.
 void ForgetPaths(Settings& settings);

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "worker/models/lingbot/config.h"
-#include "worker/nn/layers.h"
+#include "worker/nn/perceiver.h"
 
 namespace vla::lingbot {
 
@@ -20,11 +20,9 @@ class DepthHead : public nn::Module {
   at::Tensor Forward(const at::Tensor& table, const at::Tensor& outputs) const;
 
  private:
-  class Layer;
-
   nn::Linear* latents_;
   nn::Linear* context_;
-  std::vector<Layer*> layers_;
+  std::vector<nn::PerceiverLayer*> layers_;
   nn::Linear* output_;
   nn::LayerNorm* norm_;
 };

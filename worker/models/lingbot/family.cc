@@ -7,6 +7,7 @@
 #include "worker/models/lingbot/export.h"
 #include "worker/models/lingbot/policy.h"
 #include "worker/models/lingbot/sources.h"
+#include "worker/models/sources.h"
 
 namespace vla {
 namespace {
@@ -86,8 +87,7 @@ class LingBot final : public Family {
       const Assets& assets) const override {
     VLA_ASSIGN_OR_RETURN(lingbot::Settings settings,
                          lingbot::SettingsFromAssets(job, data, assets));
-    VLA_ASSIGN_OR_RETURN(Tokenizer tokenizer,
-                         lingbot::TokenizerFromAssets(assets));
+    VLA_ASSIGN_OR_RETURN(Tokenizer tokenizer, TokenizerFromAssets(assets));
     VLA_ASSIGN_OR_RETURN(
         qwen::Chat chat,
         qwen::Chat::Create(
