@@ -230,8 +230,9 @@ class NpzCursor final : public CalvinStore::Cursor {
       const std::vector<std::string>& /*cameras*/) override {
     const FrameFolder& folder = FolderOf(run);
     auto next = std::ranges::lower_bound(folder.numbers, run.first);
-    for (int64_t frame = run.first; frame < run.first + run.length; ++frame) {
-      if (next != folder.numbers.end() && *next++ == frame) continue;
+    for (int64_t frame = run.first; frame < run.first + run.length;
+         ++frame, ++next) {
+      if (next != folder.numbers.end() && *next == frame) continue;
       return absl::DataLossError(absl::StrCat(
           "it has frames ", run.first, "-", run.first + run.length - 1,
           ", but there is no ", folder.FileOf(frame).string(),

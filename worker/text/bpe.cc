@@ -67,7 +67,7 @@ absl::StatusOr<Bpe> Bpe::FromJson(const Json& json) {
       });
   for (const char* key : {"unk_token", "end_of_word_suffix"}) {
     if (const Json& value = Field(json, key);
-        !complete && !value.is_null() && value != "")
+        !complete && !value.is_null() && value != Json(""))
       return Unsupported(key, value, "a vocabulary that has every byte");
   }
   const Json& merges = Field(json, "merges");

@@ -127,7 +127,7 @@ std::string ToLowercase(std::string_view text) {
     const int32_t character = PopFront(text);
     lower += static_cast<char32_t>(utf8proc_tolower(character));
     // The only one that becomes two: the dot stays.
-    if (character == U'\u0130') lower += U'\u0307';
+    if (character == 0x130) lower += U'\u0307';
   }
   return ToUtf8(lower);
 }

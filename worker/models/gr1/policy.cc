@@ -153,10 +153,10 @@ std::vector<Policy::Frames> Policy::PredictFrames(
     const Observer::Observed& observed, const Answers& answers,
     const Batch& batch) const {
   std::vector<Frames> frames(FrameCameras());
-  std::vector<at::Tensor> outputs;
+  std::vector<at::Tensor> outputs(FrameCameras());
   for (int i = 0; i < FrameCameras(); ++i) {
-    outputs.push_back(answers.frames[i].flatten(0, 1).index_select(
-        0, batch.at(CameraKey(kPairSlots, i))));
+    outputs[i] = answers.frames[i].flatten(0, 1).index_select(
+        0, batch.at(CameraKey(kPairSlots, i)));
   }
   if (outputs.empty() || at::cat(outputs).size(0) == 0) return frames;
   const at::Tensor predicted = frame_head_->Forward(at::cat(outputs));
@@ -172,11 +172,10 @@ std::vector<Policy::Frames> Policy::PredictFrames(
 }
 
 std::vector<LossTerm> Policy::LossTerms() const {
-  std::vector<LossTerm> terms;
-  for (int i = 0; i < FrameCameras(); ++i) {
-    terms.push_back({i == 0 ? "rgb_static_loss" : "rgb_gripper_loss",
-                     settings_.frame_loss_ratio()});
-  }
+  std::vector<LossTerm> terms = {
+      {"rgb_static_loss", settings_.frame_loss_ratio()},
+      {"rgb_gripper_loss", settings_.frame_loss_ratio()}};
+  terms.resize(FrameCameras());
   terms.push_back({"action_arm_loss", settings_.arm_loss_ratio()});
   if (gripper_) terms.push_back({"action_gripper_loss"});
   return terms;
