@@ -6,6 +6,7 @@ dependencies:
   - ccache=4
   - mold=2
   - pkg-config
+  - assimp=6
   - cairo=1.18
   - cli11=2
   - cpp-httplib=0.43
