@@ -25,8 +25,9 @@ endfunction()
 
 # All that the engine sees.
 vla_proto_library(vla_schema
-  PROTOS checkpoint data evaluation job models/act models/gr1 models/lingbot
-         models/qwen models/wall_x pretrained progress rules
+  PROTOS checkpoint data evaluation job models/act models/foreact models/gemma models/gr1
+         models/lingbot models/lm models/pi0 models/qwen models/siglip models/wall_x
+         pretrained progress rules sampling
   LINKS vla_foundation)
 vla_proto_library(vla_messages PROTOS coordinator serving state worker LINKS vla_schema)
 vla_proto_library(vla_services GRPC

@@ -24,13 +24,18 @@ absl::Status WriteJsonFile(const fs::path& path,
 absl::Status ReadJsonFile(const fs::path& path,
                           google::protobuf::Message& message) {
   VLA_ASSIGN_OR_RETURN(const std::string json, ReadFile(path, 256 << 20));
+  return ParseJson(json, path.string(), message);
+}
+
+absl::Status ParseJson(std::string_view json, std::string_view name,
+                       google::protobuf::Message& message) {
   google::protobuf::json::ParseOptions options;
   options.ignore_unknown_fields = true;
   absl::Status status =
       google::protobuf::json::JsonStringToMessage(json, &message, options);
   if (status.ok()) return status;
   return absl::DataLossError(
-      absl::StrCat(path.string(), " is damaged: ", status.message()));
+      absl::StrCat(name, " is damaged: ", status.message()));
 }
 
 }  // namespace vla

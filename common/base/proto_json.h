@@ -3,6 +3,7 @@
 #define VLA_COMMON_BASE_PROTO_JSON_H_
 
 #include <string>
+#include <string_view>
 
 #include "common/base/files.h"
 #include "google/protobuf/message.h"
@@ -14,7 +15,9 @@ absl::StatusOr<std::string> ToJson(const google::protobuf::Message& message);
 absl::Status WriteJsonFile(const fs::path& path,
                            const google::protobuf::Message& message);
 
-// Skips keys that `message` does not have.
+// These skip keys that `message` does not have. `name` is for errors.
+absl::Status ParseJson(std::string_view json, std::string_view name,
+                       google::protobuf::Message& message);
 absl::Status ReadJsonFile(const fs::path& path,
                           google::protobuf::Message& message);
 

@@ -16,6 +16,7 @@ namespace vla {
 namespace {
 
 std::string NameFromPath(const v1::DatasetSettings& dataset) {
+  if (!dataset.has_path() && dataset.has_rooms()) return "rooms";
   fs::path path = dataset.path();
   if (const auto hub = HubPath::Parse(dataset.path(), v1::Rule::DATASET);
       hub.ok())
@@ -41,8 +42,26 @@ void CheckNamesDiffer(const List& list, const std::string& key,
   }
 }
 
+void CheckSource(const v1::DatasetSettings& dataset, const std::string& key,
+                 std::vector<Problem>& problems) {
+  const v1::RoomsSettings& rooms = dataset.rooms();
+  if (!dataset.has_path() && !rooms.has_generate())
+    problems.push_back({key + ".path", "is missing; add it"});
+  if (rooms.has_generate() && (dataset.has_path() || rooms.has_catalogue() ||
+                               rooms.has_meshes() || rooms.room_type() != "all")) {
+    problems.push_back({key + ".rooms.generate",
+                        "makes its own rooms; remove it, or else path, "
+                        "room_type, catalogue and meshes"});
+  }
+  if (rooms.has_meshes() && !rooms.has_text_model()) {
+    problems.push_back({key + ".rooms.meshes",
+                        "needs text_model, by which an answer's mesh is found; add that"});
+  }
+}
+
 void CheckDataset(const v1::DatasetSettings& dataset, const std::string& key,
                   std::vector<Problem>& problems) {
+  CheckSource(dataset, key, problems);
   for (const auto& [name, entries] :
        {std::pair("episodes", &dataset.episodes()),
         std::pair("exclude_episodes", &dataset.exclude_episodes())}) {
@@ -70,13 +89,22 @@ void CheckDataset(const v1::DatasetSettings& dataset, const std::string& key,
 void CheckSuitesDatasets(const v1::Job& job, std::vector<Problem>& problems) {
   std::vector<std::string> all;
   std::vector<std::string> robots;
+  std::vector<std::string> rooms;
   for (const v1::DatasetSettings& dataset : job.data().datasets()) {
     all.push_back(dataset.name());
     if (!HoldsConversations(dataset)) robots.push_back(dataset.name());
+    if (dataset.has_rooms()) rooms.push_back(dataset.name());
   }
   for (int i = 0; i < job.evaluation().suites_size(); ++i) {
     const v1::Suite& suite = job.evaluation().suites(i);
-    const auto& choices = suite.has_validation() ? all : robots;
+    const auto& of_its_kind = suite.has_rooms() ? rooms : robots;
+    const auto& choices = suite.has_validation() ? all : of_its_kind;
+    if (choices.empty()) {
+      problems.push_back({absl::StrCat("evaluation.suites.", i),
+           absl::StrCat("needs a data set of ", suite.has_rooms() ? "rooms" : "a robot",
+                        "; add one, or remove the suite")});
+      continue;
+    }
     if (suite.has_dataset() ? std::ranges::count(choices, suite.dataset()) > 0
                             : suite.has_validation() || choices.size() == 1)
       continue;
@@ -124,7 +152,7 @@ void CheckDatasets(const v1::Job& job, std::vector<Problem>& problems) {
 }
 
 bool HoldsConversations(const v1::DatasetSettings& dataset) {
-  return absl::EndsWithIgnoreCase(dataset.path(), ".jsonl");
+  return dataset.has_rooms() || absl::EndsWithIgnoreCase(dataset.path(), ".jsonl");
 }
 
 std::string DatasetKey(int position) {

@@ -19,7 +19,7 @@ void CompleteDatasets(v1::Job& job);
 // REQUIRES: `job` has its defaults, and keeps the rules of its keys.
 void CheckDatasets(const v1::Job& job, std::vector<Problem>& problems);
 
-// As opposed to a robot's episodes.
+// As opposed to a robot's episodes. Rooms count as conversations.
 bool HoldsConversations(const v1::DatasetSettings& dataset);
 
 // "data.datasets.2".

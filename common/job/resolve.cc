@@ -81,6 +81,9 @@ std::string CheckBounds(double value, const v1::Rule& rule) {
   if (rule.has_below() && value >= rule.below()) {
     return must_be("below", rule.below());
   }
+  if (rule.has_divisible_by() && std::fmod(value, rule.divisible_by()) != 0) {
+    return must_be("a multiple of", rule.divisible_by());
+  }
   return "";
 }
 

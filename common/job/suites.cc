@@ -21,6 +21,39 @@ bool HoldsEpisodesOut(const v1::DataSettings& data) {
          std::ranges::any_of(data.datasets(), &v1::DatasetSettings::own_split);
 }
 
+bool HasRooms(const v1::DataSettings& data) {
+  return std::ranges::any_of(data.datasets(), &v1::DatasetSettings::has_rooms);
+}
+
+// One for each data set of rooms, unless the job lists any.
+void AddRoomsSuites(v1::Job& job) {
+  v1::EvaluationSettings& settings = *job.mutable_evaluation();
+  if (std::ranges::any_of(settings.suites(), &v1::Suite::has_rooms)) return;
+  const auto count = std::ranges::count_if(job.data().datasets(),
+                                           &v1::DatasetSettings::has_rooms);
+  for (const v1::DatasetSettings& dataset : job.data().datasets()) {
+    if (!dataset.has_rooms()) continue;
+    v1::Suite& suite = *settings.add_suites();
+    suite.mutable_rooms();
+    if (count == 1) continue;
+    suite.set_name(dataset.name());
+    suite.set_dataset(dataset.name());
+  }
+}
+
+void ChooseBestByRooms(v1::EvaluationSettings& settings) {
+  for (const v1::Suite& suite : settings.suites()) {
+    const auto& splits = suite.rooms().splits();
+    if (settings.has_best() || !suite.has_rooms() ||
+        (!splits.empty() && std::ranges::count(splits, v1::RoomsSuite::VALIDATION) == 0))
+      continue;
+    v1::BestSettings& best = *settings.mutable_best();
+    best.set_suite(suite.name());
+    best.set_metric("scene_delta_pbl_loss");
+    best.set_direction(v1::BestSettings::MIN);
+  }
+}
+
 void Complete(const v1::EvaluationSettings& settings, v1::Suite& suite) {
   if (!suite.has_name() && suite.kind_case() != v1::Suite::KIND_NOT_SET) {
     suite.set_name(
@@ -48,11 +81,13 @@ void CheckBest(const v1::Job& job, std::vector<Problem>& problems) {
   if (!suite.ok()) {
     problems.push_back(
         {"evaluation.best.suite", std::string(suite.status().message())});
-  } else if ((*suite)->has_validation() &&
-             best.direction() == v1::BestSettings::MAX) {
+  } else if (const bool likeness = best.metric().starts_with("psnr") ||
+                                   best.metric().starts_with("ssim");
+             (*suite)->has_validation() &&
+             likeness != (best.direction() == v1::BestSettings::MAX)) {
     problems.push_back(
-        {"evaluation.best.direction",
-         "must be min, since validation reports only losses and errors"});
+        {"evaluation.best.direction", likeness ? "must be max, since a higher " + best.metric() + " is better" :
+         "must be min, since that is a loss or an error"});
   } else if (best.has_patience() && (*suite)->every_steps() == 0 &&
              !(*suite)->has_every_epochs()) {
     problems.push_back(
@@ -73,11 +108,13 @@ void CompleteSuites(v1::Job& job) {
       suite.mutable_validation();
     }
   }
+  AddRoomsSuites(job);
   if (HoldsEpisodesOut(job.data()) &&
       std::ranges::none_of(settings.suites(), &v1::Suite::has_validation)) {
     settings.add_suites()->mutable_validation();
   }
   for (v1::Suite& suite : *settings.mutable_suites()) Complete(settings, suite);
+  ChooseBestByRooms(settings);
   if (settings.has_best() && !settings.best().has_suite() &&
       settings.suites_size() == 1) {
     settings.mutable_best()->set_suite(settings.suites(0).name());
@@ -104,7 +141,7 @@ void CheckSuites(const v1::Job& job, std::vector<Problem>& problems) {
                                              suite.name() +
                                              "; give each a name of its own"});
     }
-    if (suite.has_validation() && !HoldsEpisodesOut(job.data())) {
+    if (suite.has_validation() && !HoldsEpisodesOut(job.data()) && !HasRooms(job.data())) {
       problems.push_back(
           {key, "needs held-out episodes; set data.validation_fraction"});
     }

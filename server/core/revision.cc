@@ -6,6 +6,7 @@
 #include <set>
 #include <string_view>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "common/base/status.h"
@@ -66,8 +67,9 @@ absl::StatusOr<std::vector<std::string>> ListChanges(const v1::Job& before,
     changes.push_back(absl::StrCat(key, ": ", sides[0], " becomes ", sides[1]));
     const bool moves_data =
         key.starts_with("data.datasets.") && key.ends_with(".path");
+    const bool draws_differently = key.starts_with("model.") && absl::StrContains(key, ".sampling.");
     const bool listed =
-        moves_data ||
+        moves_data || draws_differently ||
         std::ranges::any_of(kChangeable, [name = std::string_view(key)](
                                              std::string_view start) {
           return name.starts_with(start);

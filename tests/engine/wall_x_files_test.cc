@@ -152,7 +152,7 @@ TEST_F(WallXFilesTest, RefusesAConfigurationByItsKey) {
 }
 
 TEST_F(WallXFilesTest, AConfigurationWithAnyValueAnywhereIsReadOrRefused) {
-  using Json = qwen::Json;
+  using Json = hf::Json;
   const Json whole = Json::parse(
       Contents(SourcePath("tests/reference/wall_x/options/config.json")));
   const Json leaves = whole.flatten();

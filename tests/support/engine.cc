@@ -207,7 +207,7 @@ absl::StatusOr<std::unique_ptr<Model>> NewModel(const v1::Job& job,
   v1::DataProfile data = source.profile();
   VLA_ASSIGN_OR_RETURN(const Assets assets,
                        FamilyOf(job).Begin(job, source, data));
-  return FamilyOf(job).Build(job, data, assets);
+  return BuildModel(job, data, assets);
 }
 
 std::vector<double> Recorder::Losses() const {

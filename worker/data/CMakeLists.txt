@@ -5,10 +5,10 @@ vla_library(vla_dataset
           lerobot_rows.cc lerobot_tasks.cc lerobot_writer.cc modality.cc parquet_file.cc
           path_template.cc picture_cache.cc records.cc statistics.cc video.cc video_writer.cc
           calvin_dataset.cc calvin_folder.cc calvin_lmdb.cc jpeg_decoder.cc python_values.cc
-          stored_dataset.cc
+          joined_dataset.cc stored_dataset.cc
   LINKS vla_base vla_pickle vla_schema vla_text Parquet::parquet_shared PkgConfig::ffmpeg
         PkgConfig::archives ${lmdb_LIBRARY})
 vla_library(vla_data TORCH
   SOURCES conversation_file.cc episode_choice.cc job_data.cc mixture.cc recipes.cc resize.cc
-          sample_reader.cc selection.cc
-  LINKS vla_dataset vla_job vla_train gomp)
+          room_set.cc sample_reader.cc selection.cc subtasks.cc
+  LINKS vla_dataset vla_job vla_rooms vla_train gomp)

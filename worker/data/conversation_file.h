@@ -7,28 +7,25 @@
 #include <utility>
 #include <vector>
 
-#include "worker/data/dataset.h"
-#include "worker/data/decoder.h"
-#include "worker/models/samples.h"
+#include "worker/data/conversation_set.h"
 
 namespace vla {
 
 // A JSON Lines file with a conversation on each line, as transformers' chat
 // templates or LLaVA write them. Its pictures are files beside it. Only the
 // lines' places stay in memory. Thread-safe.
-class ConversationFile {
+class ConversationFile final : public ConversationSet {
  public:
   // Checks each wanted line, and that its pictures exist. Errors name the line.
   static absl::StatusOr<ConversationFile> Open(
       const fs::path& path, const std::function<bool(int64_t)>& wanted);
 
   // One row each, and numbered by their lines, from 0.
-  const std::vector<Episode>& episodes() const { return episodes_; }
+  const std::vector<Episode>& episodes() const override { return episodes_; }
   // Of the lines, and the sizes of their pictures.
-  uint32_t fingerprint() const { return static_cast<uint32_t>(sum_); }
+  uint32_t fingerprint() const override { return static_cast<uint32_t>(sum_); }
 
-  // `episode` is a position in episodes().
-  absl::StatusOr<Conversation> Read(size_t episode, Decoder& decoder) const;
+  absl::StatusOr<Conversation> Read(size_t episode, Decoder& decoder) const override;
 
  private:
   explicit ConversationFile(FileReader file) : file_(std::move(file)) {}

@@ -24,6 +24,8 @@ struct Episode {
   int64_t length = 0;
   // The data set's own split keeps it for validation.
   bool held_out = false;
+  // Its own rate, in a data set whose episodes may differ in that; or 0.
+  double fps = 0;
 };
 
 inline int64_t CountRows(const std::vector<Episode>& all) {
@@ -107,7 +109,7 @@ struct Wanted {
 };
 
 // Opens in place a LeRobot data set of version 2.0, 2.1 or 3.0, a CALVIN folder
-// or GR-1's LMDB, and checks that every row has its frames.
+// or GR-1's LMDB, or a folder of LeRobot data sets, and checks that every row has its frames.
 absl::StatusOr<std::unique_ptr<Dataset>> OpenDataset(const fs::path& root,
                                                      const Wanted& wanted = {});
 

@@ -7,10 +7,13 @@
 
 #include "absl/strings/str_format.h"
 #include "common/base/random.h"
+#include "worker/data/conversation_file.h"
 #include "worker/data/episode_choice.h"
 #include "worker/data/mixture.h"
+#include "worker/data/room_set.h"
 #include "worker/data/selection.h"
 #include "worker/data/statistics.h"
+#include "worker/data/subtasks.h"
 #include "worker/models/model.h"
 
 namespace vla {
@@ -54,6 +57,17 @@ std::string_view BytesOf(const std::vector<Number>& numbers) {
           numbers.size() * sizeof(Number)};
 }
 
+absl::StatusOr<std::unique_ptr<ConversationSet>> OpenConversations(
+    const v1::Job& job, const v1::DatasetSettings& settings, EpisodeChoice& choice) {
+  const auto wanted = [&](int64_t number) { return choice.Wants(number); };
+  if (settings.has_rooms()) {
+    const bool cuda = job.resources().device() == v1::Resources::CUDA && at::hasCUDA();
+    return RoomSet::Open(settings, cuda ? at::kCUDA : at::kCPU, wanted);
+  }
+  VLA_ASSIGN_OR_RETURN(ConversationFile file, ConversationFile::Open(settings.path(), wanted));
+  return std::make_unique<ConversationFile>(std::move(file));
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<JobData>> JobData::Open(const v1::Job& job) {
@@ -62,16 +76,22 @@ absl::StatusOr<std::unique_ptr<JobData>> JobData::Open(const v1::Job& job) {
   v1::DataProfile& profile = data->profile_;
   data->image_size_.assign(settings.image_size().begin(),
                            settings.image_size().end());
+  const bool family_resizes = FamilyOf(job).SizesPictures();
+  data->resizes_ = family_resizes || !data->image_size_.empty();
+  if (family_resizes && !data->image_size_.empty()) {
+    return absl::InvalidArgumentError(
+        "data.image_size: this model gives each view a size of its own; remove this key");
+  }
   for (const v1::DatasetSettings& dataset : settings.datasets())
-    VLA_RETURN_IF_ERROR(data->AddSource(dataset));
+    VLA_RETURN_IF_ERROR(data->AddSource(job, dataset));
   VLA_RETURN_IF_ERROR(UniteFeatures(settings, profile));
   VLA_ASSIGN_OR_RETURN(
       data->needs_,
       WithContext(FamilyOf(job).Needs(job, profile),
-                  settings.datasets_size() == 1 ? settings.datasets(0).path()
+                  settings.datasets_size() == 1 && settings.datasets(0).has_path() ? settings.datasets(0).path()
                                                 : "data.datasets"));
   VLA_RETURN_IF_ERROR(FitToNeeds(settings, data->needs_, profile));
-  data->warnings_ = data->needs_.warnings;
+  std::ranges::copy(data->needs_.warnings, std::back_inserter(data->warnings_));
   for (int i = 0; i < settings.datasets_size(); ++i) {
     VLA_RETURN_IF_ERROR(data->ReadRows(i));
     VLA_ASSIGN_OR_RETURN(const auto training, data->Split(i, settings));
@@ -87,14 +107,13 @@ absl::StatusOr<std::unique_ptr<JobData>> JobData::Open(const v1::Job& job) {
   return data;
 }
 
-absl::Status JobData::AddSource(const v1::DatasetSettings& settings) {
+absl::Status JobData::AddSource(const v1::Job& job, const v1::DatasetSettings& settings) {
   const std::string key = DatasetKey(profile_.datasets_size());
   Source& source = sources_.emplace_back();
   v1::DatasetProfile& profile = *profile_.add_datasets();
   if (HoldsConversations(settings)) {
     EpisodeChoice choice(settings);
-    auto file = ConversationFile::Open(
-        settings.path(), [&](int64_t line) { return choice.Wants(line); });
+    auto file = OpenConversations(job, settings, choice);
     if (!absl::IsInvalidArgument(file.status()))
       VLA_RETURN_IF_ERROR(choice.Check(key));
     VLA_ASSIGN_OR_RETURN(source.conversations,
@@ -103,7 +122,7 @@ absl::Status JobData::AddSource(const v1::DatasetSettings& settings) {
   } else {
     VLA_ASSIGN_OR_RETURN(source.dataset,
                          OpenSelection(settings.path(), settings, key,
-                                       /*one_size=*/image_size_.empty()));
+                                       /*one_size=*/!resizes_));
     profile = source.dataset->contents();
   }
   profile.set_name(settings.name());
@@ -113,6 +132,9 @@ absl::Status JobData::AddSource(const v1::DatasetSettings& settings) {
 
 absl::Status JobData::ReadRows(int dataset) {
   Source& source = sources_[dataset];
+  if (const auto* rooms = dynamic_cast<const RoomSet*>(conversations(dataset))) {
+    for (const std::string& warning : rooms->warnings()) Warn(dataset, warning);
+  }
   if (!source.dataset) return absl::OkStatus();
   for (const std::string& warning : source.dataset->warnings())
     Warn(dataset, warning);
@@ -122,6 +144,8 @@ absl::Status JobData::ReadRows(int dataset) {
     if (feature.has_text()) {
       VLA_ASSIGN_OR_RETURN(source.tasks,
                            source.dataset->ReadTexts(feature.name()));
+      if (needs_.episodes_are_subtasks)
+        source.tasks = JoinByEpisode(source.tasks, episodes(dataset));
     }
   }
   VLA_ASSIGN_OR_RETURN(source.columns, source.dataset->ReadColumns(vectors));
@@ -179,13 +203,26 @@ absl::StatusOr<std::vector<Episode>> JobData::Split(
   v1::DatasetProfile& profile = *profile_.mutable_datasets(dataset);
   const int64_t earlier_samples = training_.samples;
   std::vector<Episode> training;
+  int64_t unusable = 0;
   for (size_t i = 0; i < all.size(); ++i) {
-    if (held_out[i]) {
+    if (!IsUsable(dataset, all[i])) {
+      ++unusable;
+    } else if (held_out[i]) {
       profile.add_validation_episodes(all[i].index);
     } else {
-      training_.Add(dataset, i, all[i].length);
+      AddEpisode(dataset, i, training_);
       training.push_back(all[i]);
     }
+  }
+  if (unusable > 0)
+    Warn(dataset, "left out " + Counted(unusable, "episode") + " with no instruction");
+  if (training.empty()) {
+    return absl::FailedPreconditionError(DatasetKey(dataset) +
+        ": every episode that has an instruction is held out; lower data.validation_fraction");
+  }
+  if (settings.datasets(dataset).has_rooms() && profile.validation_episodes().empty()) {
+    return absl::FailedPreconditionError(DatasetKey(dataset) +
+        ": no split file holds any of these rooms out for validation; set data.validation_fraction");
   }
   profile.set_training_samples(training_.samples - earlier_samples);
   profile_.set_training_samples(training_.samples);
@@ -263,9 +300,20 @@ const std::vector<Episode>& JobData::episodes(int dataset) const {
                               : source.dataset->episodes();
 }
 
-void JobData::Part::Add(int dataset, size_t episode, int64_t length) {
-  runs.push_back({dataset, episode, samples});
-  samples += length;
+bool JobData::IsUsable(int dataset, const Episode& episode) const {
+  const TextColumn& tasks = sources_[dataset].tasks;
+  // Each text stands once, so among two there is an instruction.
+  return !needs_.episodes_are_subtasks || tasks.texts.size() < 2 ||
+         !tasks.texts[tasks.rows[episode.first_row]].empty();
+}
+
+void JobData::AddEpisode(int dataset, size_t episode, Part& part) const {
+  const Episode& own = episodes(dataset)[episode];
+  const double fps = own.fps > 0 ? own.fps : profile_.datasets(dataset).fps();
+  const int64_t stride = std::max<int64_t>(1, std::llround(fps * needs_.seconds_between_samples));
+  const int64_t samples = (own.length - 1) / stride + 1;
+  part.runs.push_back({dataset, episode, part.samples, stride, samples});
+  part.samples += samples;
 }
 
 const JobData::Part::Run& JobData::Part::RunOf(int64_t sample) const {
@@ -278,7 +326,7 @@ JobData::Part JobData::Select(int dataset,
   const std::vector<Episode>& all = episodes(dataset);
   Part part;
   for (size_t i = 0; i < all.size(); ++i) {
-    if (wanted.contains(all[i].index)) part.Add(dataset, i, all[i].length);
+    if (wanted.contains(all[i].index)) AddEpisode(dataset, i, part);
   }
   return part;
 }

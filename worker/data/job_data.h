@@ -4,20 +4,18 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "worker/data/conversation_file.h"
-#include "worker/data/dataset.h"
+#include "worker/data/conversation_set.h"
 #include "worker/models/needs.h"
 #include "worker/models/sample_source.h"
 
 namespace vla {
 
 // A job's data sets as its model family wants them: split by episode, measured,
-// and cut into samples, one for each row.
+// and cut into samples, usually one for each row.
 class JobData final : public SampleSource {
  public:
   // REQUIRES: the data sets' paths are local.
@@ -34,8 +32,12 @@ class JobData final : public SampleSource {
       // A position in episodes(dataset).
       size_t episode;
       int64_t first_sample;
+      // Rows from one sample to the next.
+      int64_t stride;
+      int64_t samples;
+
+      int64_t RowOf(int64_t sample) const { return (sample - first_sample) * stride; }
     };
-    void Add(int dataset, size_t episode, int64_t length);
     const Run& RunOf(int64_t sample) const;
 
     std::vector<Run> runs;
@@ -47,6 +49,10 @@ class JobData final : public SampleSource {
   // `part` outlives the reader.
   std::unique_ptr<SampleReader> NewReader(const Part& part) const;
   const std::vector<Episode>& episodes(int dataset) const;
+  // Null for a robot's data set.
+  const ConversationSet* conversations(int dataset) const {
+    return sources_[dataset].conversations.get();
+  }
 
  private:
   class Reader;
@@ -54,12 +60,14 @@ class JobData final : public SampleSource {
   // It has either a data set or conversations.
   struct Source {
     std::unique_ptr<Dataset> dataset;
-    std::optional<ConversationFile> conversations;
+    std::unique_ptr<ConversationSet> conversations;
     std::map<std::string, Column> columns;
     TextColumn tasks;
   };
 
-  absl::Status AddSource(const v1::DatasetSettings& settings);
+  absl::Status AddSource(const v1::Job& job, const v1::DatasetSettings& settings);
+  void AddEpisode(int dataset, size_t episode, Part& part) const;
+  bool IsUsable(int dataset, const Episode& episode) const;
   absl::Status ReadRows(int dataset);
   // Returns the episodes that are for training.
   absl::StatusOr<std::vector<Episode>> Split(int dataset,
@@ -76,6 +84,8 @@ class JobData final : public SampleSource {
   DataNeeds needs_;
   // Height and width; empty to keep the stored ones.
   std::vector<int> image_size_;
+  // Pictures are resized to that, or to the family's sizes.
+  bool resizes_ = false;
 
   Part training_;
 

@@ -42,10 +42,11 @@ class JobData::Reader final : public SampleReader {
       if (const auto& file = data_.sources_[run.dataset].conversations) {
         VLA_ASSIGN_OR_RETURN(samples.conversations[i],
                              file->Read(run.episode, decoder_));
+        samples.makers[i] = file->MakerOf(run.episode, &part_ == &data_.training_);
       }
       for (const Window& window : windows)
         VLA_RETURN_IF_ERROR(
-            ReadWindow(window, run, numbers[i] - run.first_sample, i, samples));
+            ReadWindow(window, run, run.RowOf(numbers[i]), i, samples));
     }
     return samples;
   }
@@ -61,9 +62,7 @@ class JobData::Reader final : public SampleReader {
       }
       samples.tensors[PaddingKey(window.feature)] =
           at::zeros({count, length}, at::kBool);
-      std::vector<int> size = data_.image_size_;
-      if (size.empty())
-        size = {feature.camera().height(), feature.camera().width()};
+      const auto size = SeenSize(data_.image_size_, feature.camera());
       samples.tensors[window.feature] =
           feature.has_camera()
               ? at::empty({count, length, size[0], size[1], 3}, at::kByte)
@@ -72,8 +71,10 @@ class JobData::Reader final : public SampleReader {
                                          : feature.vector().width()});
     }
     if (std::ranges::any_of(data_.profile_.datasets(),
-                            &v1::DatasetProfile::conversations))
+                            &v1::DatasetProfile::conversations)) {
       samples.conversations.resize(count);
+      samples.makers.resize(count);
+    }
     return samples;
   }
 
@@ -97,7 +98,7 @@ class JobData::Reader final : public SampleReader {
     auto padding = samples.tensors.at(PaddingKey(window.feature))
                        .accessor<bool, 2>()[sample];
     for (int64_t i = 0; i < std::ssize(window.offsets); ++i) {
-      const int64_t wanted = present + window.offsets[i];
+      const int64_t wanted = window.offsets[i] == kLastRow ? episode.length - 1 : present + window.offsets[i];
       const int64_t frame = std::clamp<int64_t>(wanted, 0, episode.length - 1);
       padding[i] = frame != wanted;
       if (own->has_camera()) {
@@ -132,7 +133,7 @@ class JobData::Reader final : public SampleReader {
     VLA_ASSIGN_OR_RETURN(const ImageView image,
                          FramesOf(run).Read(camera.name(), run.episode, frame));
     const v1::Feature::Camera& first = camera.camera();
-    if (data_.image_size_.empty() &&
+    if (!data_.resizes_ &&
         (image.height != first.height() || image.width != first.width())) {
       return absl::FailedPreconditionError(absl::StrFormat(
           "%s of %s is %dx%d in episode %d, but %dx%d in the first; set "

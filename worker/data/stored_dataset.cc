@@ -4,7 +4,9 @@
 #include <cmath>
 #include <utility>
 
+#include "common/base/text.h"
 #include "worker/data/calvin_dataset.h"
+#include "worker/data/joined_dataset.h"
 #include "worker/data/lerobot_dataset.h"
 #include "worker/models/needs.h"
 
@@ -22,6 +24,11 @@ TextColumn TextColumnBuilder::Finish() && { return std::move(column_); }
 
 absl::StatusOr<std::unique_ptr<StoredDataset>> StoredDataset::OpenAsItIs(
     const fs::path& root, const Wanted& wanted) {
+  if (const std::vector<fs::path> members = DatasetsIn(root); !members.empty()) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        root.string(), " is a folder of ", Counted(std::ssize(members), "data set"),
+        ", which a job takes as one. Here, give each in turn, such as ", members[0].string()));
+  }
   if (!Exists(root / "meta")) {
     if (IsCalvinLmdb(root)) return OpenCalvin(OpenCalvinLmdb, root, wanted);
     if (IsCalvinFolder(root)) return OpenCalvin(OpenCalvinFolder, root, wanted);
@@ -57,6 +64,8 @@ absl::Status CheckFinite(std::span<const float> row, int64_t frame) {
 
 absl::StatusOr<std::unique_ptr<Dataset>> OpenDataset(const fs::path& root,
                                                      const Wanted& wanted) {
+  if (const std::vector<fs::path> members = DatasetsIn(root); !members.empty())
+    return OpenJoined(members, wanted);
   VLA_ASSIGN_OR_RETURN(std::unique_ptr<StoredDataset> dataset,
                        StoredDataset::OpenAsItIs(root, wanted));
   VLA_RETURN_IF_ERROR(dataset->findings().Verdict());

@@ -15,6 +15,8 @@ absl::StatusOr<v1::EvaluationResult> RunSuite(const EvaluationTask& task) {
       return RunChains(task);
     case v1::Suite::kCommand:
       return RunCommand(task);
+    case v1::Suite::kRooms:
+      return RunRooms(task);
     case v1::Suite::KIND_NOT_SET:
       break;
   }

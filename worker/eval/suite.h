@@ -24,6 +24,7 @@ struct EvaluationTask {
   // Of the slot's GPU, if it has one.
   std::string gpu_uuid;
   std::function<void(const std::string&)> warn;
+  std::function<void(const std::string&)> log;
 };
 
 // A result reaches the worker in one datagram.
@@ -38,6 +39,7 @@ absl::StatusOr<v1::EvaluationResult> RunValidation(const EvaluationTask& task);
 absl::StatusOr<v1::EvaluationResult> RunRollouts(const EvaluationTask& task);
 absl::StatusOr<v1::EvaluationResult> RunChains(const EvaluationTask& task);
 absl::StatusOr<v1::EvaluationResult> RunCommand(const EvaluationTask& task);
+absl::StatusOr<v1::EvaluationResult> RunRooms(const EvaluationTask& task);
 
 // For the robot of the suite's data set.
 absl::StatusOr<TrainedPolicy> LoadPolicy(const EvaluationTask& task);

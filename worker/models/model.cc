@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "worker/models/adapters.h"
+
 namespace vla {
 
 namespace {
@@ -11,6 +13,19 @@ constexpr char kOriginsKey[] = "action_origins";
 }  // namespace
 
 Model::Model(const v1::DataProfile& data) : data_(data), embodiments_(data) {}
+
+absl::StatusOr<std::vector<Grader>> Model::Pose(
+    Samples& samples, std::span<const uint64_t> seeds) const {
+  std::vector<Grader> graders(samples.datasets.size());
+  for (size_t i = 0; i < samples.makers.size(); ++i) {
+    if (!samples.makers[i]) continue;
+    VLA_ASSIGN_OR_RETURN(Exercise exercise,
+        samples.makers[i](seeds[i], [this](const Conversation& drawn) { return Fits(drawn); }));
+    samples.conversations[i] = std::move(exercise.conversation);
+    graders[i] = std::move(exercise.grader);
+  }
+  return graders;
+}
 
 Batch Model::Prepare(Samples samples, std::span<const uint64_t> seeds) const {
   const at::Tensor datasets = at::tensor(samples.datasets);
@@ -27,6 +42,10 @@ at::Tensor Model::Predict(const Batch& batch) const {
       PredictNormalized(batch).to(at::kCPU, at::kFloat));
 }
 
+at::Tensor Model::PredictNormalized(const Batch& /*batch*/) const {
+  TORCH_CHECK(false, "this model predicts no actions");
+}
+
 at::Tensor Model::PredictMean(const Batch& batch) const {
   return embodiments_.MeanActions(batch.at(kDatasetKey).cpu()) +
          batch.at(kOriginsKey).cpu();
@@ -34,9 +53,18 @@ at::Tensor Model::PredictMean(const Batch& batch) const {
 
 TensorMap Model::Tensors() const {
   TensorMap tensors;
-  for (const nn::Weight& weight : Weights())
-    tensors[weight.name] = weight.tensor;
+  for (const nn::Weight& weight : Weights()) {
+    if (!nn::IsCopy(weight.name)) tensors[weight.name] = weight.tensor;
+  }
   return tensors;
+}
+
+absl::StatusOr<std::unique_ptr<Model>> BuildModel(const v1::Job& job,
+    const v1::DataProfile& data, const Assets& assets) {
+  VLA_ASSIGN_OR_RETURN(std::unique_ptr<Model> model, FamilyOf(job).Build(job, data, assets));
+  if (job.train().has_lora())
+    VLA_RETURN_IF_ERROR(AddAdapters(job.train().lora(), *model));
+  return model;
 }
 
 at::Tensor UnknownActions(const TensorMap& normalized) {

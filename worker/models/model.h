@@ -69,23 +69,39 @@ class Model : public nn::Module {
 
   virtual std::vector<LossTerm> LossTerms() const = 0;
 
+  // Has the samples' makers draw their conversations, and returns a grader for
+  // each sample, which may be null. Thread-safe.
+  absl::StatusOr<std::vector<Grader>> Pose(Samples& samples,
+                                           std::span<const uint64_t> seeds) const;
   // Makes the model's input, on the CPU. Samples with no action give a batch
   // for Predict(), and others one for the losses. Whatever is random about
   // sample i comes from `seeds[i]`. Thread-safe.
   Batch Prepare(Samples samples, std::span<const uint64_t> seeds) const;
+
+  // Of a model that learns from its own answers, the part that gives them.
+  virtual const nn::Module* explorer() const { return nullptr; }
+  // Then, in training, a batch goes through this before its losses. It runs the
+  // explorer's blocks in any order, without gradients, and returns tensors on
+  // the CPU to add to the batch, which is on the model's device.
+  virtual absl::StatusOr<TensorMap> Explore(const Batch& /*batch*/,
+      std::span<const Grader> /*graders*/) const {
+    return TensorMap();
+  }
 
   // For each term [n], of a batch on the CPU.
   virtual std::vector<at::Tensor> LossCounts(const Batch& batch) const = 0;
   // For each term [n], of a batch on the model's device.
   virtual std::vector<at::Tensor> LossSums(const Batch& batch) const = 0;
 
+  // These three are for a model whose data has kAction. Any other is a
+  // PictureModel or a TextModel.
   // Actions in each robot's units and the model's layout, [n, horizon, width]
   // on the CPU. A sample for which the model gave no valid chunk is all NaN.
   at::Tensor Predict(const Batch& batch) const;
   // [n, 1, width]: the same for a model that always gives the training mean.
   at::Tensor PredictMean(const Batch& batch) const;
-  virtual Execution execution() const = 0;
-  // Of a model that predicts pictures: those, beside what it was given and what
+  virtual Execution execution() const { return {}; }
+  // Of one that predicts pictures too: those, beside what it was given and what
   // was true. `batch` is one for the losses, on the model's device.
   virtual std::vector<Illustration> Illustrate(const Batch& /*batch*/) const {
     return {};
@@ -98,7 +114,7 @@ class Model : public nn::Module {
     return {};
   }
 
-  // Parameters and buffers by name; not copies.
+  // Parameters and buffers by name, but for nn::IsCopy() ones; not clones.
   TensorMap Tensors() const;
   const v1::DataProfile& data() const { return data_; }
 
@@ -108,7 +124,9 @@ class Model : public nn::Module {
   // have each feature's AbsentKey().
   virtual Batch Arrange(Samples samples,
                         std::span<const uint64_t> seeds) const = 0;
-  virtual at::Tensor PredictNormalized(const Batch& batch) const = 0;
+  virtual at::Tensor PredictNormalized(const Batch& batch) const;
+  // Whether the model has room for all of it.
+  virtual bool Fits(const Conversation& /*conversation*/) const { return true; }
 
  private:
   v1::DataProfile data_;
@@ -130,6 +148,9 @@ class Family {
   // `offered` has every feature that any of the job's data sets has.
   virtual absl::StatusOr<DataNeeds> Needs(
       const v1::Job& job, const v1::DataProfile& offered) const = 0;
+
+  // Its windows give their cameras' sizes, in place of `data.image_size`.
+  virtual bool SizesPictures() const { return false; }
 
   // Called on every rank when a run starts from its beginning, and must give
   // the same on each. `data` starts as the source's profile; the family may
@@ -175,6 +196,9 @@ class Family {
 
 // REQUIRES: the job is valid, so names a family.
 const Family& FamilyOf(const v1::Job& job);
+// Family::Build(), with any adapters of `train.lora`.
+absl::StatusOr<std::unique_ptr<Model>> BuildModel(const v1::Job& job,
+    const v1::DataProfile& data, const Assets& assets);
 
 // [n, horizon, width], bool: the recorded actions that are padded or absent.
 at::Tensor UnknownActions(const TensorMap& normalized);

@@ -2,6 +2,10 @@
 #ifndef VLA_WORKER_MODELS_NEEDS_H_
 #define VLA_WORKER_MODELS_NEEDS_H_
 
+#include <array>
+#include <cstdint>
+#include <limits>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,6 +21,9 @@ inline constexpr char kEnvironmentState[] = "observation.environment_state";
 // The instruction, a text.
 inline constexpr char kTask[] = "task";
 
+// An offset that stands for the episode's last row, which is no padding.
+inline constexpr int kLastRow = std::numeric_limits<int>::max();
+
 // The rows of one feature that go into a sample.
 struct Window {
   std::string feature;
@@ -30,6 +37,8 @@ struct Window {
   bool clip = false;
   // Makes the vector a v1::Feature::Target.
   bool target = false;
+  // For a camera, if Family::SizesPictures(): its `resized` and its `view`.
+  v1::Feature::Camera camera = {};
 };
 
 struct DataNeeds {
@@ -38,6 +47,12 @@ struct DataNeeds {
   bool takes_conversations = false;
   // Unless the job says otherwise, CALVIN's vectors are not normalised.
   bool takes_calvin_as_it_is = false;
+  // An episode has a sample at its start, and then this often, or if 0 at every
+  // row.
+  double seconds_between_samples = 0;
+  // A sample's text is all of its episode's instructions, joined by "; ".
+  // Episodes with none are left out, unless no episode has any.
+  bool episodes_are_subtasks = false;
   // About what the family will not use, or cannot do with this job.
   std::vector<std::string> warnings = {};
 };
@@ -60,6 +75,14 @@ const v1::Feature* FindFeature(const Profile& data, std::string_view name) {
     if (feature.name() == name) return &feature;
   }
   return nullptr;
+}
+
+// The height and width at which a model sees one of its profile's cameras.
+inline std::array<int64_t, 2> SeenSize(std::span<const int> image_size,
+                                       const v1::Feature::Camera& camera) {
+  if (!camera.resized().empty()) return {camera.resized(0), camera.resized(1)};
+  if (!image_size.empty()) return {image_size[0], image_size[1]};
+  return {camera.height(), camera.width()};
 }
 
 // Where an element of a data set's vector is in the model's.

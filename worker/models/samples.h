@@ -3,10 +3,14 @@
 #define VLA_WORKER_MODELS_SAMPLES_H_
 
 #include <cstdint>
+#include <functional>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
 #include "worker/weights/safetensors.h"
 
 namespace vla {
@@ -21,13 +25,35 @@ struct Turn {
 };
 using Conversation = std::vector<Turn>;
 
+// What an answer is worth.
+struct Grade {
+  double reward = 0;
+  // It is well formed, but missed the full reward.
+  bool neutral = false;
+  // Of two answers, the higher is the better.
+  double preference = reward;
+};
+// Grades answers to one prompt, which may be any bytes. Thread-safe.
+using Grader = std::function<absl::StatusOr<std::vector<Grade>>(
+    std::span<const std::string> answers)>;
+
+// A conversation that ends in a good answer, and the means to grade others.
+struct Exercise {
+  Conversation conversation;
+  Grader grader;
+};
+// Makes an exercise that depends only on the seed, and that `fits`.
+using ExerciseMaker = std::function<absl::StatusOr<Exercise>(
+    uint64_t seed, absl::FunctionRef<bool(const Conversation&)> fits)>;
+
 // Some samples, n in all, from any of a job's data sets.
 struct Samples {
   // With T the length of a feature's window:
   //   a vector     [n, T, width], float, in its robot's units and the model's
   //                layout
   //   a target     [n, T, width], float; not among a robot's observations
-  //   a camera     [n, T, height, width, 3], uint8, RGB, at `data.image_size`
+  //   a camera     [n, T, height, width, 3], uint8, RGB, at its `resized`, or
+  //                else at `data.image_size`
   //   PaddingKey() [n, T], bool
   // What a sample's data set lacks is zero.
   TensorMap tensors;
@@ -38,6 +64,9 @@ struct Samples {
   std::vector<std::string> tasks = {};
   // For each sample, if any data set holds conversations. Empty for a robot's.
   std::vector<Conversation> conversations = {};
+  // Likewise. One that is not null stands for many conversations, of which the
+  // one above is only an example.
+  std::vector<ExerciseMaker> makers = {};
 };
 
 }  // namespace vla

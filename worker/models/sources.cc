@@ -4,6 +4,7 @@
 #include <future>
 #include <utility>
 
+#include "common/base/proto_json.h"
 #include "worker/text/tokenizer_fitting.h"
 #include "worker/text/unicode.h"
 
@@ -103,6 +104,11 @@ absl::Status SkimEvenly(const SampleSource& source, bool conversations,
       .get();
 }
 
+absl::StatusOr<Tokenizer> ReadTokenizer(const fs::path& file) {
+  VLA_ASSIGN_OR_RETURN(const std::string json, ReadFile(file, Tokenizer::kMaxFileBytes));
+  return WithContext(Tokenizer::FromJson(json), file.string());
+}
+
 absl::StatusOr<Tokenizer> ChooseTokenizer(const v1::Job& job,
                                           const TokenizerChoice& choice,
                                           const SampleSource& samples) {
@@ -123,10 +129,7 @@ absl::StatusOr<Tokenizer> ChooseTokenizer(const v1::Job& job,
   }
   if (!source) return FitText(choice, samples);
   const fs::path path = FileIn(*source, kTokenizerFile);
-  VLA_ASSIGN_OR_RETURN(const std::string json,
-                       ReadFile(path, Tokenizer::kMaxFileBytes));
-  VLA_ASSIGN_OR_RETURN(const Tokenizer tokenizer,
-                       WithContext(Tokenizer::FromJson(json), path.string()));
+  VLA_ASSIGN_OR_RETURN(const Tokenizer tokenizer, ReadTokenizer(path));
   return WithContext(tokenizer.WithSpecialTokens(choice.special_tokens),
                      path.string());
 }
@@ -142,6 +145,43 @@ absl::StatusOr<Tokenizer> TokenizerFromAssets(const Assets& assets) {
   VLA_ASSIGN_OR_RETURN(const std::string_view text,
                        FindAsset(assets, kTokenizerFile));
   return WithContext(Tokenizer::FromJson(text), kTokenizerFile);
+}
+
+absl::Status ReadAsset(const Assets& assets, const char* name,
+                       google::protobuf::Message& message) {
+  VLA_ASSIGN_OR_RETURN(const std::string_view text, FindAsset(assets, name));
+  return ParseJson(text, name, message);
+}
+
+absl::StatusOr<int> FitVocabulary(std::string_view key, int given,
+                                  const Tokenizer& tokenizer) {
+  if (given == 0) return static_cast<int>(tokenizer.size());
+  if (tokenizer.size() <= given) return given;
+  return absl::InvalidArgumentError(
+      absl::StrCat(key, " is ", given, ", but the tokenizer has ",
+                   tokenizer.size(), " tokens; raise it, or check tokenizer_path"));
+}
+
+std::vector<int64_t> EncodeLeniently(const Tokenizer& tokenizer,
+                                     std::string_view text) {
+  // A repaired byte takes three.
+  const std::string valid =
+      text::RepairUtf8(text.substr(0, Tokenizer::kMaxTextBytes / 3));
+  absl::StatusOr<std::vector<int64_t>> ids = tokenizer.Encode(valid);
+  TORCH_CHECK(ids.ok(), ids.status().message());
+  return *std::move(ids);
+}
+
+PaddedIds PadIds(std::span<const std::vector<int64_t>> rows) {
+  std::vector<int64_t> ids;
+  std::vector<int64_t> lengths;
+  for (const std::vector<int64_t>& row : rows) {
+    ids.insert(ids.end(), row.begin(), row.end());
+    lengths.push_back(std::ssize(row));
+  }
+  const at::Tensor real =
+      at::arange(std::ranges::max(lengths)) < at::tensor(lengths).unsqueeze(1);
+  return {at::zeros(real.sizes(), at::kLong).masked_scatter_(real, at::tensor(ids)), real};
 }
 
 }  // namespace vla

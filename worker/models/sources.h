@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -29,6 +30,8 @@ std::optional<fs::path> SourceWith(const v1::Job& job, const char* name);
 // kind, a few at a time: at most 8192 of robots, or 1024 conversations.
 absl::Status SkimEvenly(const SampleSource& source, bool conversations,
                         const std::function<void(Samples)>& visit);
+
+absl::StatusOr<Tokenizer> ReadTokenizer(const fs::path& file);
 
 struct TokenizerChoice {
   // The family's section, such as "model.wall_x", and two of its keys, which
@@ -54,6 +57,27 @@ absl::StatusOr<Tokenizer> ChooseTokenizer(const v1::Job& job,
 absl::StatusOr<std::string_view> FindAsset(const Assets& assets,
                                            const char* name);
 absl::StatusOr<Tokenizer> TokenizerFromAssets(const Assets& assets);
+// Of one that ToJson() wrote.
+absl::Status ReadAsset(const Assets& assets, const char* name,
+                       google::protobuf::Message& message);
+
+// The rows of an embedding table: `given`, unless that is 0, or else as many as
+// there are tokens. Refuses too few. `key` is the job's.
+absl::StatusOr<int> FitVocabulary(std::string_view key, int given,
+                                  const Tokenizer& tokenizer);
+
+// Takes any bytes, and reads a third of Tokenizer::kMaxTextBytes. What
+// looks like a special token stays text.
+std::vector<int64_t> EncodeLeniently(const Tokenizer& tokenizer,
+                                     std::string_view text);
+
+struct PaddedIds {
+  // [n, longest], with zeros on the right, and true for the others.
+  at::Tensor ids;
+  at::Tensor real;
+};
+// REQUIRES: there is a row.
+PaddedIds PadIds(std::span<const std::vector<int64_t>> rows);
 
 }  // namespace vla
 

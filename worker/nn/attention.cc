@@ -10,8 +10,8 @@ MultiheadAttention::MultiheadAttention(int64_t width, int64_t heads,
                                        double dropout, Init output_weight)
     : heads_(heads),
       dropout_(dropout),
-      input_weight_(AddParameter("in_proj_weight", {3 * width, width},
-                                 XavierUniform(width, 3 * width))),
+      input_(Add<Matrix>("", Matrix::Kind::kLinear, width, 3 * width,
+                                 XavierUniform(width, 3 * width), "in_proj_weight")),
       input_bias_(AddParameter("in_proj_bias", {3 * width}, Constant(0))),
       output_(Add<Linear>("out_proj", width, width, std::move(output_weight),
                           Constant(0))) {}
@@ -20,13 +20,13 @@ at::Tensor MultiheadAttention::Forward(const at::Tensor& queries,
                                        const at::Tensor& keys,
                                        const at::Tensor& values,
                                        const at::Tensor& visible) const {
-  const std::vector<at::Tensor> weights = input_weight_.chunk(3);
+  const int64_t width = queries.size(2);
   std::vector<at::Tensor> biases = input_bias_.chunk(3);
   // A bias on the keys shifts all of a query's scores alike, which softmax
   // ignores. Its gradient would be rounding alone, and Adam would amplify that.
   biases[1].reset();
   const auto project = [&](const at::Tensor& x, int part) {
-    return at::linear(x, weights[part], biases[part])
+    return input_->Apply(x, biases[part], part * width, width)
         .unflatten(2, {heads_, -1})
         .transpose(1, 2);
   };

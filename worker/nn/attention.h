@@ -22,7 +22,7 @@ class MultiheadAttention : public Module {
  private:
   int64_t heads_;
   double dropout_;
-  at::Tensor input_weight_;
+  Matrix* input_;
   at::Tensor input_bias_;
   Linear* output_;
 };

@@ -22,7 +22,7 @@ at::Tensor ClipText::Forward(const at::Tensor& ids,
                              const at::Tensor& ends) const {
   const int64_t length = ids.size(1);
   const at::Tensor outputs = layers_->Forward(
-      at::embedding(tokens_->table(), ids) + positions_.narrow(0, 0, length),
+      tokens_->Rows(ids) + positions_.narrow(0, 0, length),
       at::ones({1, length, length}, ids.options().dtype(at::kBool)).tril());
   const at::Tensor rows =
       at::arange(ids.size(0), ids.options()) * length + ends;

@@ -1,5 +1,8 @@
 #include "worker/nn/decoder.h"
 
+#include <algorithm>
+#include <utility>
+
 #include "absl/strings/str_cat.h"
 
 namespace vla::nn {
@@ -18,14 +21,26 @@ at::Tensor Pick(const at::Tensor& x, const at::Tensor& wanted) {
   return wanted.defined() ? x.flatten(0, 1).index_select(0, wanted) : x;
 }
 
+RmsNorm::Form NormsOf(const DecoderShape& shape) {
+  return shape.gemma2 ? RmsNorm::Form::kCentered : RmsNorm::Form::kPlain;
+}
+
+at::Tensor NormIfAny(const RmsNorm* norm, const at::Tensor& x) {
+  return norm ? norm->Forward(x) : x;
+}
+
 }  // namespace
 
-DecoderLayer::DecoderLayer(const DecoderShape& shape) {
+DecoderLayer::DecoderLayer(const DecoderShape& shape, int64_t number) {
   const int64_t width = shape.attention.width;
   const Init weights = Normal(shape.deviation);
   const bool two_attentions = shape.expert && shape.expert->own_attention;
 
-  attention_norm_ = Add<RmsNorm>("input_layernorm", width, shape.norm_epsilon);
+  const auto add_norm = [&](const char* name) {
+    return Add<RmsNorm>(name, width, shape.norm_epsilon, NormsOf(shape));
+  };
+
+  attention_norm_ = add_norm("input_layernorm");
   plain_.attention = Add<SelfAttention>("self_attn", shape.attention, weights,
                                         two_attentions ? "_experts.0" : "");
   plain_.attention_width = plain_.mlp_width = width;
@@ -37,10 +52,15 @@ DecoderLayer::DecoderLayer(const DecoderShape& shape) {
         Add<SelfAttention>("self_attn", own, weights, "_experts.1");
   }
 
-  mlp_norm_ =
-      Add<RmsNorm>("post_attention_layernorm", width, shape.norm_epsilon);
+  mlp_norm_ = add_norm("post_attention_layernorm");
+  if (shape.gemma2) {
+    after_attention_ = std::exchange(mlp_norm_, add_norm("pre_feedforward_layernorm"));
+    after_mlp_ = add_norm("post_feedforward_layernorm");
+    scoring_ = shape.gemma2->scoring;
+    if (number % 2 == 0) window_ = shape.gemma2->window;
+  }
   plain_.mlp = Add<GatedMlp>(shape.expert ? "moe.experts.0" : "mlp", width,
-                             shape.mlp_width, weights, kNoBias);
+                             shape.mlp_width, weights, kNoBias, shape.gemma2 ? Activation::kTanhGelu : Activation::kSilu);
   if (shape.expert) {
     expert_.mlp_width = shape.expert->width;
     expert_.mlp = Add<GatedMlp>("moe.experts.1", shape.expert->width,
@@ -59,31 +79,41 @@ at::Tensor DecoderLayer::Forward(const at::Tensor& x, const DecoderPass& pass,
   const Route* route = pass.by_expert ? &expert_ : &plain_;
   const Tensors outputs = Run(
       {x, pass.visible, wanted, memory.keys, memory.values},
-      [this, route, rotation](const Tensors& in) {
-        return Compute(in[0], *route, rotation, in[1], in[2], {in[3], in[4]});
+      [this, route, rotation, packed = pass.packed,
+       room = memory.room](const Tensors& in) -> Tensors {
+        const at::Tensor normed =
+            Leading(attention_norm_->Forward(in[0]), route->attention_width);
+        const KeyValues all = KeyValues{in[3], in[4], room}.Append(
+            route->attention->Memory(normed, rotation));
+        if (in[2].defined() && in[2].numel() == 0)
+          return {in[0].new_empty({0, in[0].size(2)}), all.keys, all.values};
+        const at::Tensor attended =
+            Mix(route->attention->Queries(normed, rotation), all, in[1], packed);
+        return {Transform(Pick(in[0], in[2]), *route, Pick(attended, in[2])),
+                all.keys, all.values};
       });
-  memory = {outputs[1], outputs[2]};
+  memory = {outputs[1], outputs[2], std::max<int64_t>(memory.room - x.size(1), 0)};
   return outputs[0];
 }
 
-Tensors DecoderLayer::Compute(const at::Tensor& x, const Route& route,
-                              const Rotation& rotation,
-                              const at::Tensor& visible,
-                              const at::Tensor& wanted,
-                              const KeyValues& past) const {
-  const at::Tensor normed =
-      Leading(attention_norm_->Forward(x), route.attention_width);
-  const KeyValues memory =
-      past.Append(route.attention->Memory(normed, rotation));
-  if (wanted.defined() && wanted.numel() == 0)
-    return {at::empty({0, x.size(2)}, x.options()), memory.keys, memory.values};
-  const at::Tensor attended =
-      Attend(route.attention->Queries(normed, rotation), memory, visible);
+at::Tensor DecoderLayer::Mix(const at::Tensor& queries, const KeyValues& memory,
+                             const at::Tensor& visible,
+                             at::IntArrayRef packed) const {
+  if (!packed.empty()) return AttendPacked(queries, memory, packed);
+  const int64_t tokens = queries.size(2);
+  return Attend(queries, memory,
+                tokens > window_.value_or(tokens)
+                    ? CausalMask(tokens, *window_, queries.device())
+                    : visible,
+                scoring_);
+}
+
+at::Tensor DecoderLayer::Transform(const at::Tensor& x, const Route& route,
+                                   const at::Tensor& attended) const {
   const at::Tensor mixed = AddToLeading(
-      Pick(x, wanted), route.attention->Output(Pick(attended, wanted)));
-  return {AddToLeading(mixed, route.mlp->Forward(Leading(
-                                  mlp_norm_->Forward(mixed), route.mlp_width))),
-          memory.keys, memory.values};
+      x, NormIfAny(after_attention_, route.attention->Output(attended)));
+  const at::Tensor normed = Leading(mlp_norm_->Forward(mixed), route.mlp_width);
+  return AddToLeading(mixed, NormIfAny(after_mlp_, route.mlp->Forward(normed)));
 }
 
 Decoder::Decoder(const DecoderShape& shape)
@@ -92,8 +122,8 @@ Decoder::Decoder(const DecoderShape& shape)
                                 shape.attention.width,
                                 Normal(shape.deviation))) {
   for (int64_t i = 0; i < shape.layers; ++i)
-    layers_.push_back(Add<DecoderLayer>(absl::StrCat("layers.", i), shape));
-  norm_ = Add<RmsNorm>("norm", shape.attention.width, shape.norm_epsilon);
+    layers_.push_back(Add<DecoderLayer>(absl::StrCat("layers.", i), shape, i));
+  norm_ = Add<RmsNorm>("norm", shape.attention.width, shape.norm_epsilon, NormsOf(shape));
 }
 
 at::Tensor Decoder::Forward(const DecoderPass& pass, Cache& cache) const {
@@ -106,7 +136,7 @@ Tensors Decoder::Forward(const std::vector<DecoderPass>& passes,
   Tensors tokens;
   for (const DecoderPass& pass : passes) {
     rotations.emplace_back(RotaryAngles(pass.positions, shape_.rotary_sections,
-                                        shape_.rotary_base));
+                                        shape_.rotary_base, shape_.rotary_stretch));
     tokens.push_back(pass.inputs);
   }
   cache.resize(layers_.size());
@@ -117,6 +147,8 @@ Tensors Decoder::Forward(const std::vector<DecoderPass>& passes,
           layers_[i]->Forward(tokens[j], passes[j], rotations[j],
                               last ? passes[j].wanted : at::Tensor(), cache[i]);
     }
+    // Nothing will follow, so recomputation need not keep them.
+    if (!passes.back().packed.empty()) cache[i] = {};
   }
   for (at::Tensor& x : tokens) {
     if (x.numel() > 0) x = norm_->Forward(x);

@@ -1,4 +1,4 @@
-// Qwen2's decoder, with an optional second expert.
+// The decoder of Qwen2, Llama and Gemma 2, with an optional second expert.
 #ifndef VLA_WORKER_NN_DECODER_H_
 #define VLA_WORKER_NN_DECODER_H_
 
@@ -32,6 +32,16 @@ struct DecoderShape {
   // Of fresh matrices.
   double deviation;
   std::optional<Expert> expert = {};
+  std::optional<RotaryStretch> rotary_stretch = {};
+
+  // It has centred norms before and after each branch, and GELU. It takes only
+  // one stretch, with no `visible`.
+  struct Gemma2 {
+    Scoring scoring;
+    // The even layers see only this many tokens.
+    int64_t window;
+  };
+  std::optional<Gemma2> gemma2 = {};
 };
 
 // A stretch of each of n sequences, whose tokens all use the same weights.
@@ -49,11 +59,14 @@ struct DecoderPass {
   bool by_expert = false;
   // If defined, it continues only these of the sequences so far.
   at::Tensor continued = {};
+  // If there are any, n is 1, and sequences of these lengths lie end to end.
+  // Nothing comes before or after them.
+  std::vector<int64_t> packed = {};
 };
 
 class DecoderLayer : public Block {
  public:
-  explicit DecoderLayer(const DecoderShape& shape);
+  DecoderLayer(const DecoderShape& shape, int64_t number);
 
   // Appends the tokens to `memory`. `wanted` is undefined, or the pass's.
   at::Tensor Forward(const at::Tensor& x, const DecoderPass& pass,
@@ -68,13 +81,19 @@ class DecoderLayer : public Block {
     int64_t mlp_width = 0;
   };
 
-  // The new tokens, and the keys and values of all.
-  Tensors Compute(const at::Tensor& x, const Route& route,
-                  const Rotation& rotation, const at::Tensor& visible,
-                  const at::Tensor& wanted, const KeyValues& past) const;
+  at::Tensor Mix(const at::Tensor& queries, const KeyValues& memory,
+                 const at::Tensor& visible, at::IntArrayRef packed) const;
+  // All that follows the attention.
+  at::Tensor Transform(const at::Tensor& x, const Route& route,
+                       const at::Tensor& attended) const;
 
+  Scoring scoring_;
+  std::optional<int64_t> window_;
   RmsNorm* attention_norm_;
   RmsNorm* mlp_norm_;
+  // Gemma 2's.
+  RmsNorm* after_attention_ = nullptr;
+  RmsNorm* after_mlp_ = nullptr;
   Route plain_;
   Route expert_;
 };

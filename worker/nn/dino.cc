@@ -29,8 +29,7 @@ class Dino::Layer : public Block {
   explicit Layer(const Shape& shape)
       : heads_(shape.heads),
         attention_norm_(Add<LayerNorm>("norm1", shape.width)),
-        input_weight_(AddParameter("attn.qkv.weight",
-                                   {3 * shape.width, shape.width},
+        input_(Add<Matrix>("attn.qkv", Matrix::Kind::kLinear, shape.width, 3 * shape.width,
                                    Normal(shape.deviation))),
         input_bias_(
             AddParameter("attn.qkv.bias", {3 * shape.width}, Constant(0))),
@@ -60,7 +59,7 @@ class Dino::Layer : public Block {
 
  private:
   at::Tensor Attend(const at::Tensor& x, const Rotation& rotation) const {
-    const Tensors parts = at::linear(attention_norm_->Forward(x), input_weight_,
+    const Tensors parts = input_->Apply(attention_norm_->Forward(x),
                                      input_bias_ * bias_mask_)
                               .unflatten(2, {3, heads_, -1})
                               .unbind(2);
@@ -74,7 +73,7 @@ class Dino::Layer : public Block {
 
   int64_t heads_;
   LayerNorm* attention_norm_;
-  at::Tensor input_weight_;
+  Matrix* input_;
   at::Tensor input_bias_;
   at::Tensor bias_mask_;
   Linear* output_;

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "worker/nn/module.h"
+#include "worker/nn/matrix.h"
 
 namespace vla::nn {
 
@@ -16,18 +16,26 @@ Init XavierUniform(int64_t inputs, int64_t outputs);
 // In place of a bias's Init.
 inline constexpr std::nullptr_t kNoBias = nullptr;
 
-class Linear : public Module {
+class Linear : public Matrix {
  public:
   Linear(int64_t inputs, int64_t outputs);
   Linear(int64_t inputs, int64_t outputs, Init weight, Init bias);
 
-  at::Tensor Forward(const at::Tensor& x) const;
-  const at::Tensor& weight() const { return weight_; }
+  at::Tensor Forward(const at::Tensor& x) const { return Apply(x, bias_); }
 
  private:
-  at::Tensor weight_;
   at::Tensor bias_;
 };
+
+enum class Activation : uint8_t {
+  kRelu,
+  kSilu,
+  kGelu,
+  // GELU's approximations by tanh, and by a sigmoid.
+  kTanhGelu,
+  kQuickGelu,
+};
+at::Tensor Activate(Activation activation, const at::Tensor& x);
 
 inline constexpr double kNormEpsilon = 1e-5;
 
@@ -46,36 +54,41 @@ class LayerNorm : public Module {
 // In fp32, whatever its input.
 class RmsNorm : public Module {
  public:
-  RmsNorm(int64_t width, double epsilon);
+  enum class Form : uint8_t {
+    kPlain,
+    // Gemma's: it multiplies by 1 + weight.
+    kCentered,
+    kWithBias,
+  };
+  RmsNorm(int64_t width, double epsilon, Form form = Form::kPlain);
 
   at::Tensor Forward(const at::Tensor& x) const;
 
  private:
   double epsilon_;
+  bool centered_;
   at::Tensor weight_;
+  at::Tensor bias_;
 };
 
-// SwiGLU: down(SiLU(gate x) * up x), under transformers' names.
+// down(activation(gate x) * up x), under transformers' names.
 class GatedMlp : public Module {
  public:
-  GatedMlp(int64_t width, int64_t inner, const Init& weight, const Init& bias);
+  GatedMlp(int64_t width, int64_t inner, const Init& weight, const Init& bias,
+           Activation activation = Activation::kSilu);
 
   at::Tensor Forward(const at::Tensor& x) const;
 
  private:
+  Activation activation_;
   Linear* gate_;
   Linear* up_;
   Linear* down_;
 };
 
-class Embedding : public Module {
+class Embedding : public Matrix {
  public:
   Embedding(int64_t rows, int64_t width, Init init = Normal(1));
-
-  const at::Tensor& table() const { return weight_; }
-
- private:
-  at::Tensor weight_;
 };
 
 // Square, and padded so that a stride of 1 keeps the size. Its weight is stored
@@ -88,13 +101,17 @@ class Conv2d : public Module {
     int64_t kernel = 1;
     int64_t stride = 1;
     int64_t dilation = 1;
+    int64_t groups = 1;
   };
   // With a bias.
   explicit Conv2d(const Shape& shape);
-  // Without one.
+  // Without one. A null `weight` is PyTorch's.
   Conv2d(const Shape& shape, Init weight);
 
   at::Tensor Forward(const at::Tensor& x) const;
+  // The same for [n, height, width, channels]. With a kernel of 1 and one
+  // group, any shape that ends in the channels will do.
+  at::Tensor ForwardPixels(const at::Tensor& x) const;
 
  private:
   Shape shape_;

@@ -33,10 +33,14 @@ Init Normal(double deviation) {
   };
 }
 
+std::string OriginalName(const Weight& weight) {
+  return weight.name.substr(IsCopy(weight.name) ? kCopyPrefix.size() : 0);
+}
+
 at::Tensor InitialValues(const Weight& weight, uint64_t seed) {
   // Drawn on the CPU, so that every device starts from the same weights.
   at::Generator generator =
-      at::detail::createCPUGenerator(DeriveSeed(weight.name, {seed}));
+      at::detail::createCPUGenerator(DeriveSeed(OriginalName(weight), {seed}));
   at::Tensor values = at::empty(weight.tensor.sizes(), at::kFloat);
   weight.init(values, generator);
   return values;
@@ -89,6 +93,19 @@ std::vector<Block*> Module::Blocks() const {
     }
   }
   return blocks;
+}
+
+std::vector<std::pair<std::string, Module*>> Module::Descendants() const {
+  std::vector<std::pair<std::string, Module*>> all;
+  for (const Entry& entry : entries_) {
+    if (!entry.child) continue;
+    const std::string& name = entry.weight.name;
+    const std::string prefix = name.empty() ? "" : name + ".";
+    all.emplace_back(prefix, entry.child.get());
+    for (const auto& [rest, inner] : entry.child->Descendants())
+      all.emplace_back(prefix + rest, inner);
+  }
+  return all;
 }
 
 // NOLINTBEGIN(readability-make-member-function-const): they change the tensors.

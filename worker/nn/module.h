@@ -7,6 +7,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -32,6 +33,12 @@ struct Weight {
   const Block* block = nullptr;
 };
 
+// A tensor whose name starts so is a frozen copy of the first values of the one
+// that the rest names. Only training needs it.
+inline constexpr std::string_view kCopyPrefix = "reference.";
+inline bool IsCopy(std::string_view name) { return name.starts_with(kCopyPrefix); }
+std::string OriginalName(const Weight& weight);
+
 // Float, on the CPU. They depend only on `seed`, the name and the shape.
 at::Tensor InitialValues(const Weight& weight, uint64_t seed);
 
@@ -50,6 +57,8 @@ class Module {
   std::vector<Weight> Weights() const;
 
   std::vector<Block*> Blocks() const;
+  // Every module under this one, each with the prefix of its tensors' names.
+  std::vector<std::pair<std::string, Module*>> Descendants() const;
 
   // Gives every tensor new, unfilled memory on `device`.
   void Allocate(at::Device device);

@@ -1,5 +1,6 @@
 #include "worker/nn/rotary.h"
 
+#include <numbers>
 #include <numeric>
 #include <vector>
 
@@ -12,11 +13,19 @@ at::Tensor RotaryFrequencies(int64_t count, double base, at::Device device) {
 }
 
 at::Tensor RotaryAngles(const at::Tensor& positions,
-                        std::span<const int64_t> sections, double base) {
+                        std::span<const int64_t> sections, double base,
+ const std::optional<RotaryStretch>& stretch) {
+  at::Tensor frequencies = RotaryFrequencies(
+      std::reduce(sections.begin(), sections.end()), base, positions.device());
+  if (stretch) {
+    const at::Tensor turns =
+        frequencies * (stretch->context / (2 * std::numbers::pi));
+    const at::Tensor kept =
+        ((turns - stretch->low) / (stretch->high - stretch->low)).clamp(0, 1);
+    frequencies = at::lerp(frequencies / stretch->factor, frequencies, kept);
+  }
   std::vector<at::Tensor> angles =
-      RotaryFrequencies(std::reduce(sections.begin(), sections.end()), base,
-                        positions.device())
-          .split_with_sizes({sections.data(), sections.size()});
+      frequencies.split_with_sizes({sections.data(), sections.size()});
   for (int64_t axis = 0; axis < std::ssize(angles); ++axis)
     angles[axis] = positions.narrow(-1, axis, 1) * angles[axis];
   return at::cat(angles, -1);

@@ -1,14 +1,55 @@
 #include "worker/nn/self_attention.h"
 
+#include <cmath>
+#include <limits>
+#include <vector>
+
 namespace vla::nn {
+namespace {
+
+at::Tensor AttendWithCap(const at::Tensor& queries, const KeyValues& memory,
+                         const at::Tensor& mask, const Scoring& scoring) {
+  const double scale = scoring.scale.value_or(1 / std::sqrt(queries.size(3)));
+  const at::Tensor scores =
+      at::matmul(queries, memory.keys.transpose(2, 3)).to(at::kFloat);
+  return at::matmul((*scoring.cap * at::tanh(scores * (scale / *scoring.cap)))
+                        .masked_fill(~mask, std::numeric_limits<float>::lowest())
+                        .softmax(-1),
+                    memory.values);
+}
+
+}  // namespace
 
 KeyValues KeyValues::Append(const KeyValues& later) const {
   if (!keys.defined()) return later;
-  return {at::cat({keys, later.keys}, 2), at::cat({values, later.values}, 2)};
+  const int64_t added = later.keys.size(2);
+  if (added > room)
+    return {at::cat({keys, later.keys}, 2), at::cat({values, later.values}, 2)};
+  const auto grow = [&](const at::Tensor& old, const at::Tensor& more) {
+    std::vector<int64_t> shape = old.sizes().vec();
+    shape[2] += added;
+    at::Tensor all = old.as_strided(shape, old.strides());
+    all.narrow(2, old.size(2), added).copy_(more);
+    return all;
+  };
+  return {grow(keys, later.keys), grow(values, later.values), room - added};
+}
+
+KeyValues KeyValues::WithRoom(const at::Tensor& rows, int64_t tokens) const {
+  const auto move = [&](const at::Tensor& x) {
+    return x.new_empty({rows.size(0), x.size(1), x.size(2) + tokens, x.size(3)})
+        .narrow(2, 0, x.size(2))
+        .copy_(x.index_select(0, rows));
+  };
+  return {move(keys), move(values), tokens};
 }
 
 at::Tensor Attend(const at::Tensor& queries, const KeyValues& memory,
-                  const at::Tensor& visible) {
+                  const at::Tensor& visible, const Scoring& scoring) {
+  if (scoring.cap && !visible.defined()) {
+    const int64_t tokens = queries.size(2);
+    return Attend(queries, memory, CausalMask(tokens, tokens, queries.device()), scoring);
+  }
   // `enable_gqa` is no use here: with a mask or in fp32 it can silently choose
   // the kernel that stores every score.
   const int64_t key_heads = memory.keys.size(1);
@@ -19,19 +60,37 @@ at::Tensor Attend(const at::Tensor& queries, const KeyValues& memory,
     };
     return at::scaled_dot_product_attention(queries, for_each_head(memory.keys),
                                             for_each_head(memory.values), {}, 0,
-                                            /*is_causal=*/true)
+                                            /*is_causal=*/true, scoring.scale)
         .transpose(1, 2)
         .flatten(2);
   }
   // A group's heads pass as further tokens, so the memory is not copied.
   const at::Tensor mask =
-      visible.size(1) == 1 ? visible : visible.repeat({1, group, 1});
-  return at::scaled_dot_product_attention(
-             queries.unflatten(1, {key_heads, group}).flatten(2, 3),
-             memory.keys, memory.values, mask.unsqueeze(1))
+      (visible.size(1) == 1 ? visible : visible.repeat({1, group, 1})).unsqueeze(1);
+  const at::Tensor grouped = queries.unflatten(1, {key_heads, group}).flatten(2, 3);
+  return (scoring.cap ? AttendWithCap(grouped, memory, mask, scoring)
+                      : at::scaled_dot_product_attention(
+                            grouped, memory.keys, memory.values, mask, 0,
+                            /*is_causal=*/false, scoring.scale))
       .unflatten(2, {group, -1})
       .permute({0, 3, 1, 2, 4})
       .flatten(2);
+}
+
+at::Tensor AttendPacked(const at::Tensor& queries, const KeyValues& memory,
+                        at::IntArrayRef lengths) {
+  std::vector<at::Tensor> parts = queries.split_with_sizes(lengths, 2);
+  const std::vector<at::Tensor> keys = memory.keys.split_with_sizes(lengths, 2);
+  const std::vector<at::Tensor> values = memory.values.split_with_sizes(lengths, 2);
+  for (size_t i = 0; i < parts.size(); ++i)
+    parts[i] = Attend(parts[i], {keys[i], values[i]}, {});
+  return at::cat(parts, 1);
+}
+
+at::Tensor CausalMask(int64_t tokens, int64_t window, at::Device device) {
+  return at::ones({1, tokens, tokens}, at::device(device).dtype(at::kBool))
+      .tril_()
+      .triu_(1 - window);
 }
 
 SelfAttention::SelfAttention(const Shape& shape, const Init& weights,

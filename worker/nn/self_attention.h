@@ -1,8 +1,9 @@
-// Attention as Qwen and Llama have it: rotary, with grouped key heads.
+// Attention as Qwen, Llama and Gemma have it: rotary, with grouped key heads.
 #ifndef VLA_WORKER_NN_SELF_ATTENTION_H_
 #define VLA_WORKER_NN_SELF_ATTENTION_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "worker/nn/layers.h"
@@ -14,9 +15,20 @@ namespace vla::nn {
 struct KeyValues {
   // These tokens, if any, and then `later`.
   KeyValues Append(const KeyValues& later) const;
+  // For generating, without gradients: those `rows`, in memory to which that
+  // many `tokens` can be appended with no copy. Append only to the newest.
+  KeyValues WithRoom(const at::Tensor& rows, int64_t tokens) const;
 
   at::Tensor keys;
   at::Tensor values;
+  int64_t room = 0;
+};
+
+struct Scoring {
+  // Default: one over the root of the head size.
+  std::optional<double> scale = {};
+  // Scores become cap * tanh(score / cap), which no fused kernel can do.
+  std::optional<double> cap = {};
 };
 
 // `queries` is [n, heads, tokens, head size], and consecutive heads share a key
@@ -24,7 +36,13 @@ struct KeyValues {
 // If it is undefined, the keys are the same tokens' and attention is causal,
 // which allows the fastest kernel. Returns [n, tokens, heads * head size].
 at::Tensor Attend(const at::Tensor& queries, const KeyValues& memory,
-                  const at::Tensor& visible);
+                  const at::Tensor& visible, const Scoring& scoring = {});
+// Causal attention within each of some sequences, which lie end to end.
+at::Tensor AttendPacked(const at::Tensor& queries, const KeyValues& memory,
+                        at::IntArrayRef lengths);
+
+// [1, tokens, tokens]: each token sees itself and those before, `window` in all.
+at::Tensor CausalMask(int64_t tokens, int64_t window, at::Device device);
 
 // The four projections round Attend(). They are apart from it so that towers
 // with projections of their own can share one attention.

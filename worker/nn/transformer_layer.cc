@@ -30,15 +30,10 @@ constexpr auto kLayerNames = std::to_array<LayerNames>(
       "mlp.c_proj."},
      {"block.norm1", "block.attention.attention.",
       "block.attention.output.dense.", "block.norm2", "block.mlp.fc1.",
-      "block.mlp.fc2."}});
+      "block.mlp.fc2."},
+     {"layer_norm1", "self_attn.", "self_attn.out_proj.", "layer_norm2", "mlp.fc1.", "mlp.fc2."}});
 
 constexpr double kGpt2Deviation = 0.02;
-
-at::Tensor Activate(Activation activation, const at::Tensor& x) {
-  if (activation == Activation::kRelu) return at::relu(x);
-  if (activation == Activation::kQuickGelu) return x * at::sigmoid(1.702 * x);
-  return at::gelu(x, activation == Activation::kGelu ? "none" : "tanh");
-}
 
 }  // namespace
 
@@ -49,16 +44,13 @@ TransformerLayer::TransformerLayer(const Shape& shape) : shape_(shape) {
   attention_norm_ =
       Add<LayerNorm>(names.attention_norm, width, shape.norm_epsilon);
   if (dino) {
-    const std::string stem = names.projections;
-    projections_ = {
-        AddAffine(stem + "query.", width, width),
-        {AddParameter(stem + "key.weight", {width, width}, FanInUniform(width)),
-         AddBuffer(stem + "key.bias", {width}, Constant(0))},
-        AddAffine(stem + "value.", width, width)};
+    AddSeparateProjections(names.projections, {"query", "key", "value"});
     attention_scale_ =
         AddParameter("block.layer_scale1.lambda1", {width}, Constant(1));
     mlp_scale_ =
         AddParameter("block.layer_scale2.lambda1", {width}, Constant(1));
+  } else if (shape.dialect == Dialect::kSiglip) {
+    AddSeparateProjections(names.projections, {"q_proj", "k_proj", "v_proj"});
   } else {
     projections_ = {AddAffine(names.projections, width, 3 * width)};
   }
@@ -68,42 +60,48 @@ TransformerLayer::TransformerLayer(const Shape& shape) : shape_(shape) {
     film_shift_ = Add<Linear>("shift", shape.condition_width, width);
   }
   mlp_norm_ = Add<LayerNorm>(names.mlp_norm, width, shape.norm_epsilon);
-  mlp_input_ = AddAffine(names.mlp_input, width, 4 * width);
+  mlp_input_ = AddAffine(names.mlp_input, width, shape.mlp_width);
   mlp_output_ =
-      AddAffine(names.mlp_output, 4 * width, width, shape.output_factor);
+      AddAffine(names.mlp_output, shape.mlp_width, width, shape.output_factor);
 }
 
 TransformerLayer::Affine TransformerLayer::AddAffine(const std::string& stem,
                                                      int64_t inputs,
                                                      int64_t outputs,
                                                      double factor) {
-  if (shape_.dialect == Dialect::kGpt2) {
-    return {AddParameter(stem + "weight", {inputs, outputs},
-                         Normal(factor * kGpt2Deviation)),
-            AddParameter(stem + "bias", {outputs}, Constant(0))};
-  }
-  return {AddParameter(stem + "weight", {outputs, inputs},
-                       Uniform(factor / std::sqrt(inputs))),
-          AddParameter(stem + "bias", {outputs}, FanInUniform(inputs))};
+  const bool gpt2 = shape_.dialect == Dialect::kGpt2;
+  const size_t dot = stem.rfind('.');
+  return {Add<Matrix>(stem.substr(0, dot),
+                      gpt2 ? Matrix::Kind::kTransposed : Matrix::Kind::kLinear,
+                      inputs, outputs,
+                      gpt2 ? Normal(factor * kGpt2Deviation)
+                           : Uniform(factor / std::sqrt(inputs)),
+                      stem.substr(dot + 1) + "weight"),
+          AddParameter(stem + "bias", {outputs},
+                       gpt2 ? Constant(0) : FanInUniform(inputs))};
 }
 
-at::Tensor TransformerLayer::Apply(const Affine& affine,
-                                   const at::Tensor& x) const {
-  return at::linear(
-      x, shape_.dialect == Dialect::kGpt2 ? affine.weight.t() : affine.weight,
-      affine.bias);
+void TransformerLayer::AddSeparateProjections(
+    const std::string& stem, const std::array<const char*, 3>& names) {
+  const int64_t width = shape_.width;
+  projections_ = {
+      AddAffine(stem + names[0] + ".", width, width),
+      {Add<Matrix>(stem + names[1], Matrix::Kind::kLinear, width, width,
+                   FanInUniform(width)),
+       AddBuffer(stem + names[1] + ".bias", {width}, Constant(0))},
+      AddAffine(stem + names[2] + ".", width, width)};
 }
 
 at::Tensor TransformerLayer::Project(int part, const at::Tensor& x) const {
-  Affine own = projections_[projections_.size() == 1 ? 0 : part];
-  if (projections_.size() == 1) {
-    const int64_t dim = shape_.dialect == Dialect::kGpt2 ? 1 : 0;
-    own = {own.weight.narrow(dim, part * shape_.width, shape_.width),
-           own.bias.narrow(0, part * shape_.width, shape_.width)};
-  }
+  const bool joint = projections_.size() == 1;
+  const Affine& own = projections_[joint ? 0 : part];
+  const int64_t first = joint ? part * shape_.width : 0;
   // As in MultiheadAttention, softmax would ignore the keys' bias.
-  if (part == 1) own.bias.reset();
-  return Apply(own, x).unflatten(2, {shape_.heads, -1}).transpose(1, 2);
+  const at::Tensor bias =
+      part == 1 ? at::Tensor() : own.bias.narrow(0, first, shape_.width);
+  return own.matrix->Apply(x, bias, first, shape_.width)
+      .unflatten(2, {shape_.heads, -1})
+      .transpose(1, 2);
 }
 
 at::Tensor TransformerLayer::Attend(const at::Tensor& x,
@@ -114,7 +112,7 @@ at::Tensor TransformerLayer::Attend(const at::Tensor& x,
     keys = x.narrow(1, 0, visible.size(2)).contiguous();
     mask = visible.unsqueeze(1);
   }
-  return Apply(output_, at::scaled_dot_product_attention(
+  return output_.Apply(at::scaled_dot_product_attention(
                             Project(0, x), Project(1, keys), Project(2, keys),
                             mask, training() ? shape_.dropout : 0)
                             .transpose(1, 2)
@@ -122,7 +120,7 @@ at::Tensor TransformerLayer::Attend(const at::Tensor& x,
 }
 
 at::Tensor TransformerLayer::Mlp(const at::Tensor& x) const {
-  return Apply(mlp_output_, Activate(shape_.activation, Apply(mlp_input_, x)));
+  return mlp_output_.Apply(Activate(shape_.activation, mlp_input_.Apply(x)));
 }
 
 at::Tensor TransformerLayer::EndBranch(const at::Tensor& x,

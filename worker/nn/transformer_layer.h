@@ -1,6 +1,7 @@
 #ifndef VLA_WORKER_NN_TRANSFORMER_LAYER_H_
 #define VLA_WORKER_NN_TRANSFORMER_LAYER_H_
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -10,16 +11,8 @@
 
 namespace vla::nn {
 
-enum class Activation : uint8_t {
-  kRelu,
-  kGelu,
-  // GELU's approximations by tanh, and by a sigmoid.
-  kTanhGelu,
-  kQuickGelu,
-};
-
 // Attention and then an MLP, each behind a layer norm: the layer of ViT, CLIP,
-// DINOv2 and GPT-2.
+// SigLIP, DINOv2 and GPT-2.
 class TransformerLayer : public Block {
  public:
   // Whose tensor names it has.
@@ -30,6 +23,7 @@ class TransformerLayer : public Block {
     kGpt2,
     // Of transformers, under "block.". Each branch has a learnt scale.
     kDinov2,
+    kSiglip,
   };
   struct Shape {
     Dialect dialect;
@@ -44,6 +38,7 @@ class TransformerLayer : public Block {
     int64_t condition_width = 0;
     // Fresh matrices that end a branch are smaller by this.
     double output_factor = 1;
+    int64_t mlp_width = 4 * width;
   };
 
   explicit TransformerLayer(const Shape& shape);
@@ -56,13 +51,16 @@ class TransformerLayer : public Block {
 
  private:
   struct Affine {
-    at::Tensor weight;
+    at::Tensor Apply(const at::Tensor& x) const { return matrix->Apply(x, bias); }
+
+    Matrix* matrix = nullptr;
     at::Tensor bias;
   };
 
   Affine AddAffine(const std::string& stem, int64_t inputs, int64_t outputs,
                    double factor = 1);
-  at::Tensor Apply(const Affine& affine, const at::Tensor& x) const;
+  void AddSeparateProjections(const std::string& stem,
+ const std::array<const char*, 3>& names);
   // 0 gives the queries, 1 the keys and 2 the values.
   at::Tensor Project(int part, const at::Tensor& x) const;
   at::Tensor Attend(const at::Tensor& x, const at::Tensor& visible) const;

@@ -6,7 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "common/job/schedule.h"
 #include "worker/data/job_data.h"
-#include "worker/models/model.h"
+#include "worker/models/adapters.h"
 #include "worker/train/footprint.h"
 #include "worker/train/parameter_groups.h"
 
@@ -45,10 +45,10 @@ absl::StatusOr<Record> EstimateJob(const v1::Job& job, int host_ranks) {
   VLA_ASSIGN_OR_RETURN(const Assets assets,
                        FamilyOf(job).Begin(job, *source, data));
   VLA_ASSIGN_OR_RETURN(const auto model,
-                       FamilyOf(job).Build(job, data, assets));
+                       BuildModel(job, data, assets));
   const v1::TrainSettings& train = job.train();
   VLA_RETURN_IF_ERROR(ApplyGroups(*model, train.optimizer(),
-                                  std::bind_front(&Model::GroupOf, model.get()))
+                                  std::bind_front(DefaultGroupOf, std::cref(train), std::cref(*model)))
                           .status());
 
   const ParameterCounts counts = CountParameters(*model);

@@ -8,6 +8,7 @@
 #include "absl/strings/str_format.h"
 #include "common/base/text.h"
 #include "worker/data/job_data.h"
+#include "worker/data/room_set.h"
 #include "worker/draw/canvas.h"
 #include "worker/models/embodiments.h"
 #include "worker/train/augmentation.h"
@@ -157,10 +158,12 @@ std::string Caption(const JobData& data, int64_t number,
   const JobData::Part::Run& run = data.training().RunOf(number);
   const v1::DatasetProfile& dataset = data.profile().datasets(run.dataset);
   const int64_t episode = data.episodes(run.dataset)[run.episode].index;
+  if (const auto* rooms = dynamic_cast<const RoomSet*>(data.conversations(run.dataset)))
+    return absl::StrCat(dataset.name(), ", one example of ", rooms->NameOf(episode));
   if (dataset.conversations())
     return absl::StrCat(dataset.name(), ", line ", episode + 1);
   return absl::StrCat(dataset.name(), ", episode ", episode, ", frame ",
-                      number - run.first_sample, task.empty() ? "" : ": ",
+                      run.RowOf(number), task.empty() ? "" : ": ",
                       task);
 }
 
@@ -172,6 +175,8 @@ void DrawFeature(const v1::Feature& feature, const TensorMap& tensors,
     row.AddAbsent(name);
   } else if (feature.has_camera()) {
     row.AddPicture(name, tensors.at(name)[sample][0]);
+    if (feature.camera().has_view() && tensors.at(name).size(1) > 1)
+      row.AddPicture("what it is to predict", tensors.at(name)[sample][-1]);
   } else {
     row.AddVector(name, tensors.at(name)[sample], absent,
                   tensors.at(PaddingKey(name))[sample]);
@@ -203,7 +208,9 @@ absl::StatusOr<std::vector<std::string>> WritePreview(const v1::Job& job,
     cells.erase(cells.begin(), cells.end() - kMostCells);
   }
   const auto count = static_cast<double>(batch.samples.size());
-  const auto columns = static_cast<double>(std::max<size_t>(cells.size(), 3));
+  const size_t views = std::ranges::count_if(
+      cells, [](const v1::Feature& cell) { return cell.camera().has_view(); });
+  const auto columns = static_cast<double>(std::max<size_t>(cells.size() + views, 3));
   Canvas canvas(static_cast<int>(2 * kLine + count * kRowHeight),
                 static_cast<int>(kGap + columns * (kCell.x + kGap)), {1, 1, 1});
   canvas.DrawText(

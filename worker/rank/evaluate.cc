@@ -34,7 +34,7 @@ absl::Status Evaluate(WorkerChannel& channel) {
   VLA_ASSIGN_OR_RETURN(const v1::Suite* suite,
                        FindSuite(job, evaluation.suite()));
   LocalJob paths = {job, job};
-  if (suite->has_validation()) {
+  if (suite->has_validation() || suite->has_rooms()) {
     VLA_ASSIGN_OR_RETURN(
         paths, Localize(job, Needed::kData, assignment.checkpoint_dir(),
                         [&](const std::string& line) { channel.Log(line); }));
@@ -48,7 +48,8 @@ absl::Status Evaluate(WorkerChannel& channel) {
       const v1::EvaluationResult result,
       RunSuite({checkpoint, device, paths.local, *suite, assignment.job_id(),
                 evaluation.folder(), gpu,
-                [&](const std::string& text) { channel.OnWarning(text); }}));
+                [&](const std::string& text) { channel.OnWarning(text); },
+[&](const std::string& line) { channel.Log(line); }}));
   channel.ReportResult(result);
   return absl::OkStatus();
 }

@@ -13,6 +13,7 @@
 #include "worker/data/episode_choice.h"
 #include "worker/data/recipes.h"
 #include "worker/hub/pins.h"
+#include "worker/weights/load_rules.h"
 #include "worker/weights/weights_names.h"
 
 namespace vla {
@@ -21,8 +22,12 @@ namespace {
 // False for a LeRobot file whose name shows that the job leaves it out.
 bool MayNeed(const v1::DatasetSettings& settings, EpisodeChoice& episodes,
              const fs::path& file) {
-  // CALVIN numbers its files by frame.
-  if (HoldsConversations(settings) || file.extension() == ".npz") return true;
+  // CALVIN numbers its files by frame, and a folder of data sets numbers their
+  // episodes anew.
+  if (HoldsConversations(settings) || file.extension() == ".npz" ||
+      (std::distance(file.begin(), file.end()) > 2 &&
+       MatchesAny({"data", "videos"}, *std::next(file.begin()))))
+    return true;
   for (const fs::path& folder : file.parent_path()) {
     if (folder.native().starts_with("observation.image") &&
         !MayNeedCamera(settings, folder))
@@ -78,9 +83,12 @@ absl::StatusOr<LocalJob> Localize(const v1::Job& job, Needed needed,
         WithContext(FetchDataset(hub, settings), DatasetKey(i) + ".path"));
     settings.set_path(folder.string());
   }
-  if (needed == Needed::kData) return result;
+  // A data set may need a model of its own.
+  Message& wanted = needed == Needed::kData
+                        ? static_cast<Message&>(*result.local.mutable_data())
+                        : result.local;
   VLA_RETURN_IF_ERROR(ForEachHubPath(
-      result.local,
+      wanted,
       [&](v1::Rule::Contents holds, std::string& text) -> absl::Status {
         VLA_ASSIGN_OR_RETURN(const HubPath path, HubPath::Parse(text, holds));
         const bool small =

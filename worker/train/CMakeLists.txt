@@ -1,6 +1,6 @@
 vla_library(vla_train TORCH
   SOURCES augmentation.cc checkpoint.cc checkpoint_writer.cc device.cc export.cc footprint.cc
           kept_statistics.cc learner.cc loader.cc losses.cc optimizer.cc parameter_groups.cc
-          parameter_store.cc plan.cc pretrained.cc shard_layout.cc sharded_parameters.cc
+          parameter_store.cc plan.cc peft_folder.cc pretrained.cc shard_layout.cc sharded_parameters.cc
           starting_point.cc straggler_watch.cc trainer.cc whole_parameters.cc
   LINKS vla_collective vla_models)

@@ -6,6 +6,7 @@
 #include "absl/strings/str_format.h"
 #include "common/base/proto_json.h"
 #include "common/base/text.h"
+#include "worker/models/adapters.h"
 #include "worker/weights/weights_file.h"
 #include "worker/weights/weights_names.h"
 
@@ -159,28 +160,56 @@ absl::StatusOr<StoredTensors> Checkpoint::TensorsOf(
 }
 
 absl::StatusOr<StoredTensors> Checkpoint::Weights() const {
-  return TensorsOf({averaged_ ? kAverageFile : kTrainedFile, kFrozenFile});
+  VLA_ASSIGN_OR_RETURN(StoredTensors weights,
+      TensorsOf({averaged_ ? kAverageFile : kTrainedFile, kFrozenFile}));
+  std::erase_if(weights, [](const auto& entry) { return nn::IsCopy(entry.first); });
+  return weights;
 }
 
-absl::Status Checkpoint::Read(const std::vector<std::string_view>& kinds,
-                              const TensorSlices& targets) const {
-  VLA_ASSIGN_OR_RETURN(StoredTensors tensors, TensorsOf(kinds));
+absl::StatusOr<StoredTensors> Checkpoint::WeightsFor(const Model& model) const {
+  VLA_ASSIGN_OR_RETURN(StoredTensors weights, Weights());
+  TensorSlices outlines;
+  for (const auto& [name, tensor] : model.Tensors())
+    outlines[name].shape = tensor.sizes().vec();
+  VLA_RETURN_IF_ERROR(CheckFit(weights, outlines));
+  return weights;
+}
+
+absl::StatusOr<StoredTensors> Checkpoint::MergedWeights() const {
+  if (!manifest_.job().train().has_lora()) return Weights();
+  VLA_ASSIGN_OR_RETURN(const std::unique_ptr<Model> model, Build());
+  VLA_ASSIGN_OR_RETURN(StoredTensors weights, WeightsFor(*model));
+  VLA_RETURN_IF_ERROR(MergeAdapters(*model, weights));
+  return weights;
+}
+
+absl::Status Checkpoint::CheckFit(const StoredTensors& stored,
+                                  const TensorSlices& targets) const {
   const auto unfit = [&](const auto&... why) {
     return absl::FailedPreconditionError(
         absl::StrCat(folder_.string(), why...));
   };
   for (const auto& [name, target] : targets) {
-    const auto stored = tensors.extract(name);
-    if (stored.empty()) return unfit(" lacks the model's tensor ", name);
-    if (stored.mapped().shape() != target.shape) {
-      return unfit(": ", name, " is ", FormatShape(stored.mapped().shape()),
+    const auto found = stored.find(name);
+    if (found == stored.end()) return unfit(" lacks the model's tensor ", name);
+    if (found->second.shape() != target.shape) {
+      return unfit(": ", name, " is ", FormatShape(found->second.shape()),
                    ", but the model needs ", FormatShape(target.shape));
     }
-    VLA_RETURN_IF_ERROR(target.ReadFrom(stored.mapped()));
   }
-  if (tensors.empty()) return absl::OkStatus();
-  return unfit(" has ", Quoted(tensors.begin()->first),
-               ", which the model lacks");
+  for (const auto& [name, tensor] : stored) {
+    if (!targets.contains(name)) return unfit(" has ", Quoted(name), ", which the model lacks");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Checkpoint::Read(const std::vector<std::string_view>& kinds,
+                              const TensorSlices& targets) const {
+  VLA_ASSIGN_OR_RETURN(const StoredTensors tensors, TensorsOf(kinds));
+  VLA_RETURN_IF_ERROR(CheckFit(tensors, targets));
+  for (const auto& [name, target] : targets)
+    VLA_RETURN_IF_ERROR(target.ReadFrom(tensors.at(name)));
+  return absl::OkStatus();
 }
 
 absl::Status Checkpoint::Restore(const TrainingState& state) const {
@@ -201,20 +230,21 @@ absl::StatusOr<Assets> Checkpoint::ReadAssets() const {
   return assets;
 }
 
+absl::StatusOr<std::unique_ptr<Model>> Checkpoint::Build() const {
+  VLA_ASSIGN_OR_RETURN(const Assets assets, ReadAssets());
+  return BuildModel(manifest_.job(), manifest_.data(), assets);
+}
+
 absl::StatusOr<std::unique_ptr<Model>> Checkpoint::LoadModel(
     at::Device device) const {
-  VLA_ASSIGN_OR_RETURN(const Assets assets, ReadAssets());
-  VLA_ASSIGN_OR_RETURN(std::unique_ptr<Model> model,
-                       FamilyOf(manifest_.job())
-                           .Build(manifest_.job(), manifest_.data(), assets));
-  model->Allocate(device);
-  VLA_RETURN_IF_ERROR(
-      Read({averaged_ ? kAverageFile : kTrainedFile, kFrozenFile},
-           WholeSlices(model->Tensors())));
-  model->SetTraining(false);
+  VLA_ASSIGN_OR_RETURN(std::unique_ptr<Model> model, Build());
+  VLA_ASSIGN_OR_RETURN(const StoredTensors weights, WeightsFor(*model));
   for (const auto& [name, tensor] : model->Tensors()) {
     tensor.set_requires_grad(false);
+    tensor.set_data(at::empty_like(tensor, device));
+    VLA_RETURN_IF_ERROR(weights.at(name).ReadInto(tensor));
   }
+  model->SetTraining(false);
   return model;
 }
 

@@ -53,12 +53,18 @@ class Checkpoint {
 
   // Those for inference, with the frozen ones.
   absl::StatusOr<StoredTensors> Weights() const;
+  // The same, checked against the model that Build() gave.
+  absl::StatusOr<StoredTensors> WeightsFor(const Model& model) const;
+  // The same, with any adapters folded into their matrices.
+  absl::StatusOr<StoredTensors> MergedWeights() const;
   // Fills every slice, and refuses a stored tensor that has none. A moving
   // average that the checkpoint lacks starts at its weights.
   absl::Status Restore(const TrainingState& state) const;
   // The files that hold no tensors.
   absl::StatusOr<Assets> ReadAssets() const;
 
+  // The model, with no memory for its weights.
+  absl::StatusOr<std::unique_ptr<Model>> Build() const;
   // The model with its weights, set for inference.
   absl::StatusOr<std::unique_ptr<Model>> LoadModel(at::Device device) const;
 
@@ -71,6 +77,7 @@ class Checkpoint {
   // Those of all files that stand for `kinds`, such as kTrainedFile.
   absl::StatusOr<StoredTensors> TensorsOf(
       const std::vector<std::string_view>& kinds) const;
+  absl::Status CheckFit(const StoredTensors& stored, const TensorSlices& targets) const;
   absl::Status Read(const std::vector<std::string_view>& kinds,
                     const TensorSlices& targets) const;
 

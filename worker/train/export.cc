@@ -2,7 +2,9 @@
 
 #include <utility>
 
+#include "worker/models/adapters.h"
 #include "worker/train/checkpoint.h"
+#include "worker/train/peft_folder.h"
 #include "worker/weights/weights_writer.h"
 
 namespace vla {
@@ -62,19 +64,17 @@ absl::StatusOr<Exported> Fill(const fs::path& checkpoint,
   v1::Manifest manifest = opened.manifest();
   const Family& family = FamilyOf(manifest.job());
   VLA_ASSIGN_OR_RETURN(const Assets assets, opened.ReadAssets());
-  VLA_ASSIGN_OR_RETURN(const auto model,
-                       family.Build(manifest.job(), manifest.data(), assets));
-  VLA_ASSIGN_OR_RETURN(StoredTensors weights, opened.Weights());
-  std::vector<std::string> names;
-  for (const nn::Weight& weight : model->Weights()) {
-    const auto stored = weights.find(names.emplace_back(weight.name));
-    if (stored == weights.end() ||
-        weight.tensor.sizes() != stored->second.shape()) {
-      return absl::FailedPreconditionError(absl::StrCat(
-          checkpoint.string(), " lacks the model's tensor ", weight.name,
-          " of ", FormatShape(weight.tensor.sizes())));
-    }
+  VLA_ASSIGN_OR_RETURN(const auto model, opened.Build());
+  VLA_ASSIGN_OR_RETURN(StoredTensors weights, opened.WeightsFor(*model));
+  if (options.adapter) {
+    VLA_ASSIGN_OR_RETURN(const auto warnings,
+        WritePeftFolder(manifest.job(), *model, weights, Choose({}, options), folder));
+    return Exported{opened.averaged(), warnings};
   }
+  VLA_RETURN_IF_ERROR(MergeAdapters(*model, weights));
+  manifest.mutable_job()->mutable_train()->clear_lora();
+  std::vector<std::string> names;
+  for (const nn::Weight& weight : model->Weights()) names.push_back(weight.name);
   if (!options.dataset.empty())
     VLA_RETURN_IF_ERROR(KeepOnly(options.dataset, *manifest.mutable_data()));
 

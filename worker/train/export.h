@@ -21,6 +21,8 @@ struct ExportOptions {
   std::optional<at::ScalarType> type = {};
   std::optional<int64_t> max_shard_bytes = {};
   std::optional<bool> pickled = {};
+  // Only what LoRA trained, for peft, and no manifest. Otherwise it is merged.
+  bool adapter = false;
 };
 
 struct Exported {

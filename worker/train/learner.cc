@@ -4,7 +4,9 @@
 #include <optional>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "common/job/schedule.h"
+#include "worker/models/adapters.h"
 #include "worker/nn/autocast.h"
 #include "worker/nn/recomputation.h"
 #include "worker/train/losses.h"
@@ -30,7 +32,7 @@ absl::StatusOr<std::unique_ptr<Learner>> Learner::Create(
     const std::string& host) {
   VLA_ASSIGN_OR_RETURN(const TrainedRates rates,
                        ApplyGroups(model, settings.optimizer(),
-                                   std::bind_front(&Model::GroupOf, &model)));
+                                   std::bind_front(DefaultGroupOf, std::cref(settings), std::cref(model))));
   return std::make_unique<Learner>(settings, model, rates,
                                    RankGroups::Form(settings, ranks, host));
 }
@@ -64,6 +66,7 @@ void Learner::TakeOverBlocks(int recompute_every) {
         recompute_every > 0 && number % recompute_every == 0;
     block->SetRunner([=, this](const nn::Tensors& inputs,
                                const nn::Block::Body& body) {
+      if (exploring_) return body(inputs);
       return store_->RunBlock(number, inputs, [&](const nn::Tensors& given) {
         return recomputes ? nn::Recompute(given, trained, body) : body(given);
       });
@@ -86,6 +89,30 @@ at::Tensor Learner::Forward(const MicroBatch& micro_batch) const {
   const Batch batch = ToDevice(micro_batch.batch, ranks_.device());
   const nn::Bf16Autocast autocast(ranks_.device(), bf16_);
   return SumByDataset(model_, batch, model_.LossSums(batch));
+}
+
+absl::StatusOr<bool> Learner::Explore(std::vector<MicroBatch>& micro_batches) {
+  const nn::Module* explorer = model_.explorer();
+  if (explorer == nullptr) return false;
+  std::vector<int> numbers;
+  const std::vector<nn::Block*> wanted = explorer->Blocks();
+  for (int number = 0; const nn::Block* block : model_.Blocks()) {
+    if (std::ranges::count(wanted, block) > 0) numbers.push_back(number);
+    ++number;
+  }
+  VLA_RETURN_IF_ERROR(store_->WithWholeBlocks(numbers, [&]() -> absl::Status {
+    exploring_ = true;
+    const absl::Cleanup done = [this] { exploring_ = false; };
+    const at::NoGradGuard no_gradients;
+    const nn::Bf16Autocast autocast(ranks_.device(), bf16_);
+    for (MicroBatch& own : micro_batches) {
+      VLA_ASSIGN_OR_RETURN(TensorMap found,
+          model_.Explore(ToDevice(own.batch, ranks_.device()), own.graders));
+      own.batch.merge(found);
+    }
+    return absl::OkStatus();
+  }));
+  return true;
 }
 
 PendingUpdate Learner::Update(const std::vector<MicroBatch>& micro_batches,

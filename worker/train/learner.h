@@ -20,6 +20,8 @@ struct MicroBatch {
   Batch batch;
   uint64_t dropout_seed = 0;
   int64_t samples = 0;
+  // From Model::Pose().
+  std::vector<Grader> graders = {};
 };
 
 // What the ranks agree on at every step. It holds if any of them says so.
@@ -60,6 +62,9 @@ class Learner {
           const TrainedRates& rates, RankGroups groups);
   ~Learner();
 
+  // Collective. Adds to each batch what Model::Explore() gives, if the model
+  // has an explorer. Returns whether it has.
+  absl::StatusOr<bool> Explore(std::vector<MicroBatch>& micro_batches);
   // `micro_batches` is this rank's share, which may be empty. Does not wait for
   // the device.
   PendingUpdate Update(const std::vector<MicroBatch>& micro_batches,
@@ -83,6 +88,7 @@ class Learner {
   RankGroups groups_;
   const Collective& ranks_ = groups_.all;
   bool bf16_;
+  bool exploring_ = false;
   // Of the rank that has the most.
   int passes_;
   std::vector<LossTerm> terms_;

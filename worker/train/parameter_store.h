@@ -3,9 +3,11 @@
 
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "worker/nn/block.h"
 #include "worker/train/device.h"
 #include "worker/train/parameter_groups.h"
@@ -59,6 +61,13 @@ class ParameterStore {
   }
   virtual void EndPass() {}
   virtual void EndUpdate() = 0;
+
+  // Collective, and only between updates. While `body` runs, the blocks of
+  // these numbers, and all that is in no block, hold their present weights.
+  virtual absl::Status WithWholeBlocks(std::span<const int> /*numbers*/,
+                                       absl::FunctionRef<absl::Status()> body) {
+    return body();
+  }
 
   // In the order of their offsets. Their values are fp32, and may be changed
   // between updates.

@@ -5,7 +5,9 @@
 
 #include "absl/strings/str_join.h"
 #include "common/base/text.h"
+#include "worker/models/adapters.h"
 #include "worker/train/checkpoint.h"
+#include "worker/train/peft_folder.h"
 #include "worker/weights/mismatch.h"
 #include "worker/weights/weights_file.h"
 
@@ -43,7 +45,7 @@ absl::StatusOr<StoredTensors> Open(const v1::Pretrained& entry,
   VLA_ASSIGN_OR_RETURN(
       const Checkpoint checkpoint,
       Checkpoint::Open(path, v1::Weights::TRAINED, check_sums));
-  return checkpoint.Weights();
+  return checkpoint.MergedWeights();
 }
 
 absl::StatusOr<Matching> MatchSource(const v1::Job& job,
@@ -55,8 +57,9 @@ absl::StatusOr<Matching> MatchSource(const v1::Job& job,
     return absl::InvalidArgumentError(entry.path() + " holds no tensors");
   VLA_ASSIGN_OR_RETURN(tensors,
                        RenameForEntry(std::move(tensors), entry, idle));
-  VLA_ASSIGN_OR_RETURN(const LoadRules rules,
+  VLA_ASSIGN_OR_RETURN(LoadRules rules, IsPeftFolder(entry.path()) ? RulesForPeftFolder(job, entry.path()) :
                        FamilyOf(job).RulesFor(job, {entry, tensors}));
+  rules.may_be_missing.emplace_back(kAdapterPattern);
   VLA_ASSIGN_OR_RETURN(Matching matching,
                        Match(std::move(tensors), entry, rules, model));
   matching.idle.insert(matching.idle.begin(), idle.begin(), idle.end());
@@ -78,6 +81,25 @@ std::string Complaint(const Source& source, const Matching& matching,
                     absl::StrJoin(matching.idle, ", "), ".");
   }
   return text;
+}
+
+// An adapter can do little for a random matrix, and nothing for a norm.
+void WarnOfFrozenNoise(const v1::LoraSettings& lora, const Model& model,
+                       PretrainedWeights& found) {
+  std::vector<std::string> fresh;
+  std::vector<std::string> others;
+  for (const nn::Weight& weight : model.Weights()) {
+    if (!weight.is_parameter || nn::IsCopy(weight.name) ||
+        MatchesAny({kAdapterPattern}, weight.name))
+      continue;
+    const bool stuck = !found.filling.Touches(weight.name) &&
+                       !IsSaved(lora, weight.name) && !model.GroupOf(weight).frozen();
+    (stuck ? fresh : others).push_back(weight.name);
+  }
+  if (fresh.empty()) return;
+  found.warnings.push_back(absl::StrCat(
+      "train.lora freezes weights that start fresh: ", ListNames(fresh, others),
+      ". Load them with `pretrained`, or add them to train.lora.modules_to_save."));
 }
 
 }  // namespace
@@ -127,6 +149,7 @@ absl::StatusOr<PretrainedWeights> FindPretrained(const v1::Job& job,
       absl::StrAppend(&line, ", passing over ", matching.passed_over);
   }
   if (!sources.empty()) found.report.push_back(found.filling.Describe(model));
+  if (job.train().has_lora()) WarnOfFrozenNoise(job.train().lora(), model, found);
   return found;
 }
 

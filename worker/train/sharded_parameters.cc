@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
+
 namespace vla {
 namespace {
 
@@ -13,6 +15,12 @@ constexpr char kBrokenOrder[] =
 at::Tensor PartOf(const at::Tensor& row, const ShardedRow::Member& member) {
   const at::Tensor& tensor = member.weight.tensor;
   return row.narrow(0, member.offset, tensor.numel()).view(tensor.sizes());
+}
+
+// Has the model compute with `row`.
+void Bind(const ShardedRow& layout, const at::Tensor& row) {
+  for (const ShardedRow::Member& member : layout.members)
+    member.weight.tensor.set_data(PartOf(row, member));
 }
 
 // What lies of the member in `own`, which is the row's slice number `rank`.
@@ -69,12 +77,11 @@ ShardedParameters::Row ShardedParameters::AdoptRow(const ShardedRow& layout,
                                                    const at::Tensor& working,
                                                    bool kept) const {
   if (layout.size == 0) return {};
-  for (const ShardedRow::Member& member : layout.members)
-    member.weight.tensor.set_data(PartOf(working, member));
+  Bind(layout, working);
   const at::Tensor own = ranks_.shards.OwnSlice(working);
   return {working, kept && own.scalar_type() == at::kFloat
                        ? own
-                       : at::zeros_like(own, at::kFloat)};
+                       : at::zeros_like(own, at::kFloat), layout};
 }
 
 ShardedParameters::Unit ShardedParameters::Adopt(
@@ -159,6 +166,31 @@ void ShardedParameters::EndUpdate() {
   for (Delivery& delivery : deliveries_) AwaitDelivery(delivery);
   AwaitDelivery(last);
   ranks_.replicas.StartSum(gradients_)();
+}
+
+absl::Status ShardedParameters::WithWholeBlocks(
+    std::span<const int> numbers, absl::FunctionRef<absl::Status()> body) {
+  // Blocks that take turns in two buffers get memory of their own for a while.
+  std::vector<Unit> whole = {rest_};
+  StartGather(whole.back(), !gathered_frozen_);
+  for (const int number : numbers) {
+    Unit& unit = whole.emplace_back(blocks_[number]);
+    for (Row* row : {&unit.trained, &unit.frozen}) {
+      if (keeps_blocks_ || !row->own.defined()) continue;
+      row->working = at::empty_like(row->working);
+      Bind(row->layout, row->working);
+    }
+    StartGather(unit, !keeps_blocks_ || !gathered_frozen_);
+  }
+  for (const Unit& unit : whole) {
+    for (const Collective::Wait& wait : unit.gathering) wait();
+  }
+  const absl::Cleanup restore = [&] {
+    for (const Unit& unit : blocks_) {
+      for (const Row* row : {&unit.trained, &unit.frozen}) Bind(row->layout, row->working);
+    }
+  };
+  return body();
 }
 
 int ShardedParameters::BackwardStop(int block) const {

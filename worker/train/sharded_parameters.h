@@ -29,6 +29,8 @@ class ShardedParameters final : public ParameterStore {
                        const nn::Block::Body& body) override;
   void EndPass() override;
   void EndUpdate() override;
+  absl::Status WithWholeBlocks(std::span<const int> numbers,
+                               absl::FunctionRef<absl::Status()> body) override;
 
  private:
   // Each tensor is undefined if the row is empty.
@@ -36,6 +38,7 @@ class ShardedParameters final : public ParameterStore {
     at::Tensor working;
     // It is a part of `working` where that is fp32 and is kept.
     at::Tensor own;
+    ShardedRow layout = {};
   };
   struct Unit {
     Row trained;

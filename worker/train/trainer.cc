@@ -91,6 +91,7 @@ class Trainer {
   struct Launched {
     int64_t step;
     double data_seconds;
+    std::optional<double> generation_seconds;
     int64_t samples;
     PendingUpdate update;
   };
@@ -98,13 +99,16 @@ class Trainer {
   absl::Status Launch(int64_t step) {
     run_.supervisor.OnActivity(Activity::kReading);
     const absl::Time start = absl::Now();
-    VLA_ASSIGN_OR_RETURN(const auto micro_batches, loader_.Next());
+    VLA_ASSIGN_OR_RETURN(auto micro_batches, loader_.Next());
     const double data_seconds = SecondsSince(start);
     run_.supervisor.OnActivity(Activity::kComputing);
+    VLA_ASSIGN_OR_RETURN(const bool explored, learner_.Explore(micro_batches));
+    std::optional<double> generation_seconds;
+    if (explored) generation_seconds = SecondsSince(start) - data_seconds;
     int64_t samples = 0;
     for (const MicroBatch& micro_batch : micro_batches)
       samples += micro_batch.samples;
-    launched_.push_back({step, data_seconds, samples,
+    launched_.push_back({step, data_seconds, generation_seconds, samples,
                          learner_.Update(micro_batches, plan_.RateFactor(step),
                                          OwnRequests(step), pace_)});
     return absl::OkStatus();
@@ -180,6 +184,8 @@ class Trainer {
     auto& values = *step.mutable_values();
     values.insert(result.values.begin(), result.values.end());
     values["data_seconds"] = launched.data_seconds;
+    if (launched.generation_seconds)
+      values["generation_seconds"] = *launched.generation_seconds;
     values["checkpoint_seconds"] = std::exchange(saving_seconds_, 0);
     values["step_seconds"] = seconds;
     values["samples_per_second"] = run_.job.train().batch_size() / seconds;
@@ -280,7 +286,7 @@ absl::Status Train(const Run& run) {
   const Plan plan(run.job, start.data);
   VLA_ASSIGN_OR_RETURN(
       const std::unique_ptr<Model> model,
-      FamilyOf(run.job).Build(run.job, start.data, start.assets));
+      BuildModel(run.job, start.data, start.assets));
   // Before the weights, so that the first batch is read while they are.
   Loader loader(plan, run.data, *model, run.ranks, done + 1, run.job.data());
   VLA_ASSIGN_OR_RETURN(

@@ -17,8 +17,9 @@ void Filling::Add(const StoredTensors& fills, const std::string& source) {
 std::vector<Filling::Fill> Filling::VisibleFills(
     const nn::Weight& weight) const {
   std::vector<Fill> visible;
-  if (!Touches(weight.name)) return visible;
-  for (const Fill& fill : fills_.at(weight.name)) {
+  const std::string name = nn::OriginalName(weight);
+  if (!Touches(name)) return visible;
+  for (const Fill& fill : fills_.at(name)) {
     if (weight.tensor.sizes() == fill.stored.shape()) visible.clear();
     visible.push_back(fill);
   }
@@ -89,7 +90,7 @@ std::string Filling::Describe(const nn::Module& model) const {
   std::vector<std::string> partly_fresh;
   std::vector<std::string> whole;
   for (const nn::Weight& weight : model.Weights()) {
-    if (!weight.is_parameter) continue;
+    if (!weight.is_parameter || nn::IsCopy(weight.name)) continue;
     int64_t covered = 0;
     for (const Fill& fill : VisibleFills(weight))
       covered = std::max(covered, fill.stored.numel());

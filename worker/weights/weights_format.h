@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 
 namespace vla {
 
@@ -16,6 +17,8 @@ struct WeightsFormat {
   std::optional<int64_t> max_shard_bytes = {};
   // PyTorch's .bin files, in place of safetensors.
   bool pickled = false;
+  // In place of "model" and "pytorch_model".
+  std::optional<std::string> stem = {};
 };
 
 }  // namespace vla

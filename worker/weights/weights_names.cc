@@ -98,6 +98,10 @@ absl::StatusOr<Names> ChooseWeights(Names names) {
     return absl::NotFoundError(
         "LeRobot keeps the weights one folder down; add /pretrained_model");
   }
+  if (std::ranges::binary_search(names, "model_index.json")) {
+    return absl::NotFoundError(
+        "diffusers keeps each part in a folder of its own; add /transformer, /vae or the like");
+  }
   return absl::NotFoundError(
       "it has no weights: no model.safetensors, and no other .safetensors, "
       ".bin, .pt, .pth or .ckpt file");

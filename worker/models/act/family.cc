@@ -1,7 +1,6 @@
 #include "worker/models/act/family.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "worker/models/act/export.h"
 #include "worker/models/act/loading.h"
@@ -32,14 +31,8 @@ class Act final : public Family {
           "ACT", absl::StrCat("a camera, ", kState, " or ", kEnvironmentState),
           offered);
     }
-    const v1::Feature* action = FindFeature(offered, kAction);
-    if (action == nullptr || !action->has_vector()) {
-      return Lacks("ACT", "a column named action", offered);
-    }
-    std::vector<int> chunk(job.model().act().chunk_size());
-    std::iota(chunk.begin(), chunk.end(), 0);
-    needs.push_back({kAction, chunk, v1::Normalization::MEAN_STD});
-    return DataNeeds{needs};
+    return WithActions("ACT", offered, {kAction, FirstRows(job.model().act().chunk_size()),
+                        v1::Normalization::MEAN_STD}, {needs});
   }
 
   std::map<std::string, v1::Pretrained> OwnPretrained(

@@ -141,7 +141,7 @@ Execution Policy::execution() const {
 Policy::Gaussian Policy::EncodeStyle(const Batch& batch) const {
   const at::Tensor& padding = batch.at(PaddingKey(kAction));
   std::vector<at::Tensor> parts = {
-      style_query_->table().expand({padding.size(0), 1, -1})};
+      style_query_->Values().expand({padding.size(0), 1, -1})};
   for (const VectorInput& input : style_inputs_) {
     parts.push_back(input.projection->Forward(batch.at(input.feature)));
   }
@@ -157,13 +157,13 @@ Policy::Gaussian Policy::EncodeStyle(const Batch& batch) const {
 
 at::Tensor Policy::NeutralStyle(const Batch& batch) const {
   return at::zeros({batch.at(kDatasetKey).size(0), settings_.latent_dim()},
-                   queries_->table().options());
+                   queries_->Values().options());
 }
 
 Sequence Policy::Observe(const Batch& batch, const at::Tensor& style) const {
   std::vector<at::Tensor> tokens = {
       style_projection_->Forward(style).unsqueeze(1)};
-  std::vector<at::Tensor> positions = {input_positions_->table()};
+  std::vector<at::Tensor> positions = {input_positions_->Values()};
   for (const VectorInput& input : inputs_) {
     tokens.push_back(input.projection->Forward(batch.at(input.feature)));
   }
@@ -191,7 +191,7 @@ Sequence Policy::Observe(const Batch& batch, const at::Tensor& style) const {
 
 at::Tensor Policy::Decode(const Batch& batch, const at::Tensor& style) const {
   const Sequence memory = Observe(batch, style);
-  const at::Tensor& queries = queries_->table();
+  const at::Tensor queries = queries_->Values();
   const at::Tensor blank = at::zeros(
       {style.size(0), queries.size(0), queries.size(1)}, queries.options());
   return action_head_->Forward(decoder_->Forward({blank, queries}, memory));

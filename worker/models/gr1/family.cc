@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
 #include <tuple>
 #include <utility>
 
@@ -16,12 +15,6 @@
 
 namespace vla::gr1 {
 namespace {
-
-std::vector<int> FirstRows(int count) {
-  std::vector<int> offsets(count);
-  std::iota(offsets.begin(), offsets.end(), 0);
-  return offsets;
-}
 
 bool IsOnTheArm(const std::string& camera) {
   return std::ranges::any_of(std::array{"gripper", "wrist", "hand"},
@@ -121,16 +114,10 @@ class Gr1 final : public Family {
       needs.windows.push_back({kState, history, normalization});
     if (needs.windows.empty())
       return Lacks("GR-1", absl::StrCat("a camera or ", kState), offered);
-    if (const v1::Feature* task = FindFeature(offered, kTask);
-        task && task->has_text())
-      needs.windows.push_back({kTask});
-    const v1::Feature* action = FindFeature(offered, kAction);
-    if (action == nullptr || !action->has_vector())
-      return Lacks("GR-1", "a column named action", offered);
-    needs.windows.push_back(
+    NeedTask(offered, needs);
+    return WithActions("GR-1", offered,
         {kAction, FirstRows(settings.seq_len() + settings.chunk_size() - 1),
-         normalization});
-    return needs;
+         normalization}, needs);
   }
 
   absl::StatusOr<Assets> Begin(const v1::Job& job, const SampleSource& source,

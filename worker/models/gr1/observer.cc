@@ -100,7 +100,7 @@ std::vector<Observer::View> Observer::Look(
   // Both cameras pass at once, since each block runs only once.
   const at::Tensor all = at::cat(pictures);
   at::Tensor classes =
-      all.new_zeros({0, 1, eye.class_embeddings[0]->weight().size(1)});
+      all.new_zeros({0, 1, eye.class_embeddings[0]->Values().size(1)});
   at::Tensor patches =
       classes.expand({-1, settings_.resampler_num_latents(), -1});
   if (all.size(0) > 0) {
@@ -154,7 +154,7 @@ Observer::Observed Observer::Forward(const Batch& batch) const {
                                 valid.options().dtype(at::kLong)));
   };
   const at::Tensor time =
-      steps_->table().narrow(0, 0, valid.size(1)).unsqueeze(1);
+      steps_->Values().narrow(0, 0, valid.size(1)).unsqueeze(1);
   add(Layout::kInstructionPlace, instructions.unsqueeze(1).unsqueeze(1) + time,
       valid);
   if (state_) add(Layout::kStatePlace, EmbedStates(batch) + time, valid);

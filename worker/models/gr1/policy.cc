@@ -114,10 +114,10 @@ Policy::Answers Policy::Ask(const Observer::Observed& observed,
     lengths.push_back(tokens.back().size(1));
   };
   add(observed.tokens, range(0, observed.tokens.size(1)), observed.places);
-  add(action_query_->table() + chunk_queries_->table(), action_steps,
+  add(action_query_->Values() + chunk_queries_->Values(), action_steps,
       range(layout.action_queries(), settings_.chunk_size()));
   for (int i = 0; frame_steps > 0 && i < FrameCameras(); ++i) {
-    add(frame_queries_[i]->table(), range(0, frame_steps),
+    add(frame_queries_[i]->Values(), range(0, frame_steps),
         range(layout.frame_queries(i), layout.queries_per_frame()));
   }
 

@@ -13,9 +13,9 @@
 namespace vla::lingbot {
 namespace {
 
-using qwen::Json;
-using qwen::Member;
-using qwen::ReadField;
+using hf::Json;
+using hf::Member;
+using hf::ReadField;
 
 constexpr int kReleasedVectorWidth = 75;
 constexpr std::array kRoboTwinCameras = {"observation.images.cam_high",
@@ -185,7 +185,7 @@ absl::StatusOr<Settings> ReadSettings(std::string_view text) {
         "norm_qkv", "vlm_causal", "enable_expert_vision"})
     VLA_RETURN_IF_ERROR(ReadField(Member(json, key), key, settings));
   const auto read = [&](const char* key, google::protobuf::Message* section) {
-    return WithContext(qwen::ReadFields(Member(json, key), *section), key);
+    return WithContext(hf::ReadFields(Member(json, key), *section), key);
   };
   VLA_RETURN_IF_ERROR(read("decoder", settings.mutable_decoder()));
   VLA_RETURN_IF_ERROR(read("vision", settings.mutable_vision()));

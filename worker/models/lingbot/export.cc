@@ -12,7 +12,7 @@
 namespace vla::lingbot {
 namespace {
 
-using qwen::Json;
+using hf::Json;
 using Files = std::map<std::string, std::string>;
 
 // Upstream tells the model's class by "qwen2" in this path.

@@ -1,6 +1,5 @@
 #include "worker/models/lingbot/family.h"
 
-#include <numeric>
 #include <utility>
 
 #include "worker/models/lacking_data.h"
@@ -55,16 +54,10 @@ class LingBot final : public Family {
     if (windows.empty())
       return Lacks("LingBot-VLA", absl::StrCat("a camera or ", kState),
                    offered);
-    if (const v1::Feature* task = FindFeature(offered, kTask);
-        task && task->has_text())
-      windows.push_back({kTask});
-    const v1::Feature* action = FindFeature(offered, kAction);
-    if (action == nullptr || !action->has_vector())
-      return Lacks("LingBot-VLA", "a column named action", offered);
-    std::vector<int> chunk(settings.chunk_size());
-    std::iota(chunk.begin(), chunk.end(), 0);
-    windows.push_back({kAction, chunk, v1::Normalization::QUANTILES});
-    return DataNeeds{windows};
+    DataNeeds needs = {windows};
+    NeedTask(offered, needs);
+    return WithActions("LingBot-VLA", offered,
+        {kAction, FirstRows(settings.chunk_size()), v1::Normalization::QUANTILES}, needs);
   }
 
   absl::StatusOr<Assets> Begin(const v1::Job& job, const SampleSource& source,

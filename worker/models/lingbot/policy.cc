@@ -175,7 +175,7 @@ int64_t Policy::QueryTokens() const {
 
 at::Tensor Policy::EmbedPrefix(const Batch& batch) const {
   const at::Tensor& pictures = batch.at(kPictures);
-  const at::Tensor words = at::embedding(embedding_->table(), batch.at(kIds));
+  const at::Tensor words = embedding_->Rows(batch.at(kIds));
   const at::Tensor seen = pictures.size(0) > 0
                               ? vision_->Forward({&pictures, 1})
                               : words.new_zeros({0, words.size(2)});

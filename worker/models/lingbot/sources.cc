@@ -68,16 +68,12 @@ bool IsPostTraining(const v1::Job& job, const Source& source) {
 
 absl::Status SettleVocabulary(const v1::Job& job, const Tokenizer& tokenizer,
                               Settings& settings) {
-  if (!settings.has_vocab_size()) {
-    settings.set_vocab_size(LoadsEmbeddings(job)
-                                ? kReleasedVocabulary
-                                : static_cast<int>(tokenizer.size()));
-  }
-  if (tokenizer.size() <= settings.vocab_size()) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat("model.lingbot.vocab_size is ", settings.vocab_size(),
-                   ", but the tokenizer has ", tokenizer.size(),
-                   " tokens; raise it, or check tokenizer_path"));
+  if (!settings.has_vocab_size() && LoadsEmbeddings(job))
+    settings.set_vocab_size(kReleasedVocabulary);
+  VLA_ASSIGN_OR_RETURN(const int rows, FitVocabulary("model.lingbot.vocab_size",
+                                     settings.vocab_size(), tokenizer));
+  settings.set_vocab_size(rows);
+  return absl::OkStatus();
 }
 
 bool IsPlainQwen(const StoredTensors& tensors) {

@@ -13,8 +13,8 @@
 namespace vla::lingbot {
 namespace {
 
-using qwen::Json;
-using qwen::Member;
+using hf::Json;
+using hf::Member;
 using Numbers = std::vector<double>;
 
 constexpr int64_t kMaxFileBytes = 2 << 20;

@@ -5,7 +5,7 @@
 #include <map>
 
 #include "common/base/status.h"
-#include "worker/text/unicode.h"
+#include "worker/models/sources.h"
 
 namespace vla::qwen {
 namespace {
@@ -80,11 +80,7 @@ absl::StatusOr<Chat> Chat::Create(Tokenizer tokenizer, int64_t token_side) {
 }
 
 std::vector<int64_t> Chat::Encode(std::string_view text) const {
-  // A repaired byte takes three.
-  auto ids = tokenizer_.Encode(
-      text::RepairUtf8(text.substr(0, Tokenizer::kMaxTextBytes / 3)));
-  TORCH_CHECK(ids.ok(), ids.status().message());
-  return *std::move(ids);
+  return EncodeLeniently(tokenizer_, text);
 }
 
 int64_t Chat::TokensOf(nn::PictureSize size) const {
@@ -208,9 +204,9 @@ TensorMap Collate(std::span<const Sequence> sequences, const Chat& chat) {
   return batch;
 }
 
-at::Tensor Embed(const TensorMap& batch, const at::Tensor& table,
+at::Tensor Embed(const TensorMap& batch, const nn::Embedding& table,
                  const nn::QwenVision& vision) {
-  at::Tensor tokens = at::embedding(table, batch.at(kIds));
+  at::Tensor tokens = table.Rows(batch.at(kIds));
   std::vector<at::Tensor> stacks;
   while (batch.contains(StackKey(stacks.size())))
     stacks.push_back(batch.at(StackKey(stacks.size())));

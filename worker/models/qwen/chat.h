@@ -103,7 +103,7 @@ TensorMap Collate(std::span<const Sequence> sequences, const Chat& chat);
 
 // [n, length, width]: the tokens' embeddings, and the pictures' in their
 // places.
-at::Tensor Embed(const TensorMap& batch, const at::Tensor& table,
+at::Tensor Embed(const TensorMap& batch, const nn::Embedding& table,
                  const nn::QwenVision& vision);
 
 }  // namespace vla::qwen

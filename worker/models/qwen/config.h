@@ -7,28 +7,14 @@
 #include <string_view>
 
 #include "common/base/status.h"
-#include "nlohmann/json.hpp"
 #include "proto/models/qwen.pb.h"
+#include "worker/models/hf_config.h"
 #include "worker/nn/decoder.h"
 #include "worker/nn/qwen_vision.h"
 
 namespace vla::qwen {
 
-using Json = nlohmann::ordered_json;
-
-// Null if the key is missing, or `object` is no object.
-const Json& Member(const Json& object, std::string_view key);
-
-// Sets a number, a flag or a list of numbers within the bounds of its rule.
-// Null changes nothing. Errors here and below name the key.
-absl::Status ReadField(const Json& value, std::string_view field,
-                       google::protobuf::Message& message);
-// The same for every field, from the keys of `object`.
-absl::Status ReadFields(const Json& object, google::protobuf::Message& message);
-
-// For a key that would change the model in a way that we lack.
-absl::Status ExpectIfGiven(const Json& object, std::string_view key,
-                           const Json& supported);
+using hf::Json;
 
 // transformers 4.49 has the decoder's keys at the top, and later releases in
 // `text_config`. This gives the first form of either.

@@ -93,7 +93,7 @@ absl::StatusOr<FastTokenizer> ChooseFast(const v1::Job& job,
 }
 
 std::string ConfigText(const Config& config, const qwen::Chat& chat) {
-  qwen::Json json = ConfigJson(config);
+  hf::Json json = ConfigJson(config);
   json["vocab_size"] = chat.tokenizer().size();
   json["bos_token_id"] = json["pad_token_id"] = chat.ids().pad;
   json["eos_token_id"] = chat.ids().turn_end;

@@ -15,10 +15,10 @@
 namespace vla::wall_x {
 namespace {
 
-using qwen::ExpectIfGiven;
-using qwen::Json;
-using qwen::Member;
-using qwen::ReadField;
+using hf::ExpectIfGiven;
+using hf::Json;
+using hf::Member;
+using hf::ReadField;
 
 absl::Status CheckSupported(const Json& json) {
   if (!json.contains("model_type")) {

@@ -49,7 +49,7 @@ absl::StatusOr<Config> Complete(const v1::Job& job, const v1::DataProfile& data,
 
 // Upstream's config.json, less the keys that come from the tokenizer.
 // Complete() makes the same configuration of it again.
-qwen::Json ConfigJson(const Config& config);
+hf::Json ConfigJson(const Config& config);
 
 }  // namespace vla::wall_x
 

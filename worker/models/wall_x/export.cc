@@ -12,7 +12,7 @@
 namespace vla::wall_x {
 namespace {
 
-using qwen::Json;
+using hf::Json;
 using Files = std::map<std::string, std::string>;
 
 std::string Text(const Json& json) { return json.dump(2) + "\n"; }

@@ -1,7 +1,6 @@
 #include "worker/models/wall_x/family.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "worker/models/lacking_data.h"
@@ -29,16 +28,7 @@ class WallX final : public Family {
     }
     if (needs.windows.empty())
       return Lacks("Wall-X", absl::StrCat("a camera or ", kState), offered);
-    if (const v1::Feature* task = FindFeature(offered, kTask);
-        task && task->has_text())
-      needs.windows.push_back({kTask});
-    const v1::Feature* action = FindFeature(offered, kAction);
-    if (action == nullptr || !action->has_vector())
-      return Lacks("Wall-X", "a column named action", offered);
-    std::vector<int> chunk(settings.action_horizon());
-    std::iota(chunk.begin(), chunk.end(), 0);
-    needs.windows.push_back(
-        {kAction, chunk, v1::Normalization::MIN_MAX, /*clip=*/true});
+    NeedTask(offered, needs);
 
     if ((settings.freeze_vlm() || settings.train_action_expert_only()) &&
         std::ranges::any_of(offered.datasets(),
@@ -47,7 +37,8 @@ class WallX final : public Family {
           "conversations train only the VLM, which model.wall_x freezes; "
           "remove them, or freeze_vlm and train_action_expert_only");
     }
-    return needs;
+    return WithActions("Wall-X", offered, {kAction, FirstRows(settings.action_horizon()),
+                        v1::Normalization::MIN_MAX, /*clip=*/true}, needs);
   }
 
   absl::StatusOr<Assets> Begin(const v1::Job& job, const SampleSource& source,

@@ -104,7 +104,7 @@ Batch Policy::Arrange(Samples samples, std::span<const uint64_t> seeds) const {
 }
 
 const at::Tensor& Policy::OutputTable() const {
-  return output_ ? output_->weight() : decoder_->embedding().table();
+  return output_ ? output_->Values() : decoder_->embedding().Values();
 }
 
 at::Tensor Policy::IsFastToken(const at::Tensor& ids) const {
@@ -116,7 +116,7 @@ nn::DecoderPass Policy::PromptPass(const Batch& batch, const at::Tensor& wanted,
                                    Context& context) const {
   const at::Tensor& robots = batch.at(kRobots);
   at::Tensor tokens =
-      qwen::Embed(batch, decoder_->embedding().table(), *vision_);
+      qwen::Embed(batch, decoder_->embedding(), *vision_);
   if (head_->embeds_states()) {
     tokens = tokens.flatten(0, 1)
                  .index_copy(0, batch.at(kStateSlots),

@@ -14,7 +14,7 @@
 namespace vla::wall_x {
 namespace {
 
-using qwen::Json;
+using hf::Json;
 using Robot = v1::WallXSettings::Robot;
 
 constexpr int64_t kMaxFileBytes = 2 << 20;
