@@ -26,12 +26,6 @@ int32_t PopFront(std::string_view& text) {
   return character;
 }
 
-std::string_view FirstCharacter(std::string_view text) {
-  std::string_view rest = text;
-  if (!rest.empty()) PopFront(rest);
-  return text.substr(0, text.size() - rest.size());
-}
-
 std::string_view LastCharacter(std::string_view text) {
   size_t start = text.size();
   while (start > 0) {
@@ -95,6 +89,27 @@ std::u32string FromUtf8(std::string_view text) {
   std::u32string characters;
   while (!text.empty()) characters += static_cast<char32_t>(PopFront(text));
   return characters;
+}
+
+std::string_view FirstCharacter(std::string_view text) {
+  std::string_view rest = text;
+  if (!rest.empty()) PopFront(rest);
+  return text.substr(0, text.size() - rest.size());
+}
+
+std::string_view FirstGrapheme(std::string_view text) {
+  if (text.empty()) return text;
+  std::string_view rest = text;
+  int32_t state = 0;
+  for (int32_t previous = PopFront(rest); !rest.empty();) {
+    const size_t length = text.size() - rest.size();
+    const int32_t next = PopFront(rest);
+    if (utf8proc_grapheme_break_stateful(previous, next, &state)) {
+      return text.substr(0, length);
+    }
+    previous = next;
+  }
+  return text;
 }
 
 // utf8proc_NFC orders marks in quadratic time, so that step is done here.

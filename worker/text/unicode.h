@@ -16,6 +16,10 @@ std::string ToUtf8(std::u32string_view characters);
 // All that follow REQUIRE valid UTF-8.
 std::u32string FromUtf8(std::string_view text);
 
+// Empty only if `text` is. A grapheme is an extended cluster of UAX 29.
+std::string_view FirstCharacter(std::string_view text);
+std::string_view FirstGrapheme(std::string_view text);
+
 // Normalization Form C, in O(n log n).
 std::string ToNfc(std::string_view text);
 
