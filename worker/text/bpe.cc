@@ -1,6 +1,5 @@
 #include "worker/text/bpe.h"
 
-#include <algorithm>
 #include <functional>
 #include <queue>
 
@@ -8,23 +7,28 @@
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "worker/text/byte_alphabet.h"
+#include "worker/text/unicode.h"
 
 namespace vla::text {
 namespace {
 
-absl::Status CheckOptions(const Json& json) {
+absl::Status CheckOptions(const Json& json, bool byte_level) {
   // Older files leave the type out.
   if (const Json& type = Field(json, "type");
       !type.is_null() && type != "BPE") {
-    return Unsupported("type", type, "BPE");
+    return Unsupported("type", type,
+                       byte_level ? "BPE with ByteLevel" : "BPE or Unigram");
   }
   VLA_RETURN_IF_ERROR(
       CheckKeys(json, {"type", "vocab", "merges", "ignore_merges", "dropout",
                        "unk_token", "fuse_unk", "byte_fallback",
                        "continuing_subword_prefix", "end_of_word_suffix"}));
-  const Json harmless = {{"dropout", 0},
-                         {"byte_fallback", false},
-                         {"continuing_subword_prefix", ""}};
+  Json harmless = {{"dropout", 0}, {"continuing_subword_prefix", ""}};
+  if (byte_level) {
+    harmless["byte_fallback"] = false;
+  } else {
+    harmless["end_of_word_suffix"] = "";
+  }
   for (const auto& [key, off] : harmless.items()) {
     const Json& value = Field(json, key);
     if (!value.is_null() && value != off) {
@@ -32,6 +36,31 @@ absl::Status CheckOptions(const Json& json) {
     }
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<std::string>> ReadTokens(const Json& json) {
+  if (!json.is_object() || json.empty()) {
+    return absl::InvalidArgumentError("expected an object of tokens and ids");
+  }
+  std::vector<std::string> tokens(json.size());
+  std::vector<bool> taken(json.size());
+  for (const auto& [token, value] : json.items()) {
+    const size_t id =
+        value.is_number_unsigned() ? value.get<size_t>() : SIZE_MAX;
+    if (id >= taken.size() || taken[id]) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(Quoted(token), " needs an id of its own, from 0 to ",
+                       taken.size() - 1));
+    }
+    taken[id] = true;
+    tokens[id] = token;
+  }
+  return tokens;
+}
+
+absl::Status NotInVocabulary(std::string_view token) {
+  return absl::InvalidArgumentError(
+      absl::StrCat(Quoted(token), " is not in the vocabulary"));
 }
 
 }  // namespace
@@ -50,30 +79,24 @@ Json BpeJson(std::span<const std::string> tokens,
   return json;
 }
 
-absl::StatusOr<Bpe> Bpe::FromJson(const Json& json) {
-  VLA_RETURN_IF_ERROR(CheckOptions(json));
+absl::StatusOr<Bpe> Bpe::FromJson(const Json& json, bool byte_level) {
+  VLA_RETURN_IF_ERROR(CheckOptions(json, byte_level));
   Bpe bpe;
+  bpe.byte_level_ = byte_level;
   VLA_ASSIGN_OR_RETURN(bpe.ignore_merges_,
                        FlagField(json, "ignore_merges", false));
-  VLA_RETURN_IF_ERROR(
-      WithContext(bpe.ReadVocabulary(Field(json, "vocab")), "vocab"));
-  if (const Json& suffix = Field(json, "end_of_word_suffix");
-      suffix.is_string())
-    bpe.suffix_ = suffix.get<std::string>();
-  // With a token for every byte, nothing is ever unknown.
-  const bool complete =
-      std::ranges::all_of(ByteAlphabet(), [&](const std::string& byte) {
-        return bpe.Find(byte) && bpe.Find(byte + bpe.suffix_);
-      });
-  for (const char* key : {"unk_token", "end_of_word_suffix"}) {
-    if (const Json& value = Field(json, key);
-        !complete && !value.is_null() && value != Json(""))
-      return Unsupported(key, value, "a vocabulary that has every byte");
-  }
+  VLA_ASSIGN_OR_RETURN(const bool fallback,
+                       FlagField(json, "byte_fallback", false));
+  VLA_ASSIGN_OR_RETURN(auto tokens,
+                       WithContext(ReadTokens(Field(json, "vocab")), "vocab"));
+  VLA_RETURN_IF_ERROR(bpe.SetVocabulary(std::move(tokens), fallback));
+  VLA_RETURN_IF_ERROR(byte_level ? bpe.ReadByteOptions(json)
+                                 : bpe.ReadCharacterOptions(json));
   const Json& merges = Field(json, "merges");
   if (!merges.is_array()) {
     return absl::InvalidArgumentError("merges: expected a list");
   }
+  bpe.rules_.reserve(merges.size());
   for (size_t i = 0; i < merges.size(); ++i) {
     if (const absl::Status status = bpe.AddMerge(merges[i]); !status.ok()) {
       return WithContext(status, absl::StrCat("merges.", i));
@@ -82,26 +105,32 @@ absl::StatusOr<Bpe> Bpe::FromJson(const Json& json) {
   return bpe;
 }
 
-absl::Status Bpe::ReadVocabulary(const Json& json) {
-  if (!json.is_object() || json.empty()) {
-    return absl::InvalidArgumentError("expected an object of tokens and ids");
+absl::Status Bpe::ReadByteOptions(const Json& json) {
+  if (const Json& suffix = Field(json, "end_of_word_suffix");
+      suffix.is_string())
+    suffix_ = suffix.get<std::string>();
+  // With a token for every byte, nothing is ever unknown.
+  bool complete = true;
+  for (size_t byte = 0; byte < byte_ids_.size(); ++byte) {
+    byte_ids_[byte] = Find(ByteAlphabet()[byte]);
+    last_byte_ids_[byte] = Find(ByteAlphabet()[byte] + suffix_);
+    complete = complete && byte_ids_[byte] && last_byte_ids_[byte];
   }
-  tokens_.resize(json.size());
-  ids_.reserve(json.size());
-  std::vector<bool> taken(json.size());
-  for (const auto& [token, value] : json.items()) {
-    const size_t id =
-        value.is_number_unsigned() ? value.get<size_t>() : SIZE_MAX;
-    if (id >= taken.size() || taken[id]) {
-      return absl::InvalidArgumentError(
-          absl::StrCat(Quoted(token), " needs an id of its own, from 0 to ",
-                       taken.size() - 1));
-    }
-    taken[id] = true;
-    tokens_[id] = token;
-    ids_[token] = static_cast<int32_t>(id);
+  for (const char* key : {"unk_token", "end_of_word_suffix"}) {
+    if (const Json& value = Field(json, key);
+        !complete && !value.is_null() && value != Json(""))
+      return Unsupported(key, value, "a vocabulary that has every byte");
   }
   return absl::OkStatus();
+}
+
+absl::Status Bpe::ReadCharacterOptions(const Json& json) {
+  VLA_ASSIGN_OR_RETURN(fuse_unknown_, FlagField(json, "fuse_unk", false));
+  if (Field(json, "unk_token").is_null()) return absl::OkStatus();
+  VLA_ASSIGN_OR_RETURN(const std::string token, StringField(json, "unk_token"));
+  unknown_ = Find(token);
+  return unknown_ ? absl::OkStatus()
+                  : WithContext(NotInVocabulary(token), "unk_token");
 }
 
 absl::Status Bpe::AddMerge(const Json& json) {
@@ -120,10 +149,7 @@ absl::Status Bpe::AddMerge(const Json& json) {
   std::vector<int32_t> ids;
   for (const std::string& part : parts) {
     const std::optional<int32_t> id = Find(part);
-    if (!id) {
-      return absl::InvalidArgumentError(
-          absl::StrCat(Quoted(part), " is not in the vocabulary"));
-    }
+    if (!id) return NotInVocabulary(part);
     ids.push_back(*id);
   }
   rules_[{ids[0], ids[1]}] = {static_cast<int32_t>(merges_.size()), ids[2]};
@@ -132,27 +158,65 @@ absl::Status Bpe::AddMerge(const Json& json) {
 }
 
 Json Bpe::ToJson() const {
-  Json json = BpeJson(tokens_, merges_);
+  Json json = BpeJson(tokens(), merges_);
   json["ignore_merges"] = ignore_merges_;
   if (!suffix_.empty()) json["end_of_word_suffix"] = suffix_;
+  if (unknown_) json["unk_token"] = tokens()[*unknown_];
+  if (fuse_unknown_) json["fuse_unk"] = true;
+  if (byte_fallback()) json["byte_fallback"] = true;
   return json;
 }
 
 std::string Bpe::MergesText() const {
   std::string text = "#version: 0.2\n";
   for (const auto& [left, right] : merges_) {
-    absl::StrAppend(&text, tokens_[left], " ", tokens_[right], "\n");
+    absl::StrAppend(&text, tokens()[left], " ", tokens()[right], "\n");
   }
   return text;
 }
 
-std::optional<int32_t> Bpe::Find(std::string_view token) const {
-  const auto found = ids_.find(token);
-  if (found == ids_.end()) return std::nullopt;
-  return found->second;
+void Bpe::Encode(std::string_view word, const IdSet& barred,
+                 std::vector<int64_t>& ids) const {
+  if (ignore_merges_) {
+    const auto whole = byte_level_ ? Find(ToByteAlphabet(word)) : Find(word);
+    if (whole && !barred.contains(*whole)) {
+      ids.push_back(*whole);
+      return;
+    }
+  }
+  Merge(byte_level_ ? SpellBytes(word, barred) : SpellCharacters(word, barred),
+        barred, ids);
 }
 
-void Bpe::Merge(std::span<const int32_t> word,
+std::vector<int32_t> Bpe::SpellBytes(std::string_view word,
+                                     const IdSet& barred) const {
+  std::vector<int32_t> spelt;
+  spelt.reserve(word.size());
+  for (const char& byte : word) {
+    const auto& table = &byte == &word.back() ? last_byte_ids_ : byte_ids_;
+    const auto id = table[static_cast<uint8_t>(byte)];
+    if (id && !barred.contains(*id)) spelt.push_back(*id);
+  }
+  return spelt;
+}
+
+std::vector<int32_t> Bpe::SpellCharacters(std::string_view word,
+                                          const IdSet& barred) const {
+  std::vector<int32_t> spelt;
+  while (!word.empty()) {
+    const std::string_view character = FirstCharacter(word);
+    word.remove_prefix(character.size());
+    if (const auto id = Find(character); id && !barred.contains(*id)) {
+      spelt.push_back(*id);
+    } else if (!AppendBytes(character, barred, spelt) && unknown_ &&
+               (!fuse_unknown_ || spelt.empty() || spelt.back() != *unknown_)) {
+      spelt.push_back(*unknown_);
+    }
+  }
+  return spelt;
+}
+
+void Bpe::Merge(std::span<const int32_t> word, const IdSet& barred,
                 std::vector<int64_t>& ids) const {
   // A linked list, from which a merge drops the right one of its two tokens.
   struct Node {
@@ -169,7 +233,10 @@ void Bpe::Merge(std::span<const int32_t> word,
     if (left < 0 || nodes[left].next == end) return nullptr;
     const auto found =
         rules_.find(TokenPair(nodes[left].id, nodes[nodes[left].next].id));
-    return found == rules_.end() ? nullptr : &found->second;
+    if (found == rules_.end() || barred.contains(found->second.result)) {
+      return nullptr;
+    }
+    return &found->second;
   };
   using Candidate = std::pair<int32_t, int32_t>;  // Rank, then place.
   std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> queue;

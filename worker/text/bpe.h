@@ -1,7 +1,8 @@
-// A vocabulary and its merges: the "model" of tokenizer.json.
+// Spells a word in bytes or characters, and merges those.
 #ifndef VLA_WORKER_TEXT_BPE_H_
 #define VLA_WORKER_TEXT_BPE_H_
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -13,6 +14,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "worker/text/json_fields.h"
+#include "worker/text/word_model.h"
 
 namespace vla::text {
 
@@ -22,24 +24,17 @@ using TokenPair = std::pair<int32_t, int32_t>;
 Json BpeJson(std::span<const std::string> tokens,
              std::span<const TokenPair> merges);
 
-class Bpe {
+class Bpe final : public WordModel {
  public:
-  static absl::StatusOr<Bpe> FromJson(const Json& json);
-  Json ToJson() const;
+  // With `byte_level`, tokens are written in the byte alphabet.
+  static absl::StatusOr<Bpe> FromJson(const Json& json, bool byte_level);
+
+  // In O(n log n).
+  void Encode(std::string_view word, const IdSet& barred,
+              std::vector<int64_t>& ids) const override;
+  Json ToJson() const override;
   // The text of merges.txt.
   std::string MergesText() const;
-
-  int64_t size() const { return std::ssize(tokens_); }
-  // Whether a word that is in the vocabulary is taken whole.
-  bool ignore_merges() const { return ignore_merges_; }
-  // What a word's last token ends with, such as CLIP's "</w>"; or empty.
-  const std::string& suffix() const { return suffix_; }
-  // REQUIRES: 0 <= id < size().
-  const std::string& Token(int64_t id) const { return tokens_[id]; }
-  std::optional<int32_t> Find(std::string_view token) const;
-
-  // Merges the tokens of one word, in O(n log n), and appends what is left.
-  void Merge(std::span<const int32_t> word, std::vector<int64_t>& ids) const;
 
  private:
   struct Rule {
@@ -48,15 +43,32 @@ class Bpe {
   };
 
   Bpe() = default;
-  absl::Status ReadVocabulary(const Json& json);
+  absl::Status ReadByteOptions(const Json& json);
+  absl::Status ReadCharacterOptions(const Json& json);
   absl::Status AddMerge(const Json& json);
 
-  std::vector<std::string> tokens_;
-  absl::flat_hash_map<std::string, int32_t> ids_;
+  std::vector<int32_t> SpellBytes(std::string_view word,
+                                  const IdSet& barred) const;
+  std::vector<int32_t> SpellCharacters(std::string_view word,
+                                       const IdSet& barred) const;
+  // Appends what is left of `word`.
+  void Merge(std::span<const int32_t> word, const IdSet& barred,
+             std::vector<int64_t>& ids) const;
+
   std::vector<TokenPair> merges_;
   absl::flat_hash_map<TokenPair, Rule> rules_;
+  // Whether a word that is in the vocabulary is taken whole.
   bool ignore_merges_ = false;
+
+  bool byte_level_ = false;
+  // What a word's last token ends with, such as CLIP's "</w>"; or empty.
   std::string suffix_;
+  std::array<std::optional<int32_t>, 256> byte_ids_;
+  std::array<std::optional<int32_t>, 256> last_byte_ids_;
+
+  std::optional<int32_t> unknown_;
+  // Whether unknown characters in a row share one token.
+  bool fuse_unknown_ = false;
 };
 
 }  // namespace vla::text

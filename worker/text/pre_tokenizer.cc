@@ -4,7 +4,9 @@
 #include <array>
 #include <utility>
 
+#include "absl/strings/str_replace.h"
 #include "common/base/status.h"
+#include "worker/text/unicode.h"
 
 namespace vla::text {
 namespace {
@@ -44,13 +46,33 @@ absl::StatusOr<Pattern> ReadPattern(const Json& json) {
   return literal ? Pattern::Literal(source) : Pattern::Compile(source);
 }
 
+absl::StatusOr<Metaspace> Metaspace::FromJson(const Json& json) {
+  // Older files have the last two.
+  VLA_RETURN_IF_ERROR(
+      CheckKeys(json, {"type", "replacement", "prepend_scheme", "split",
+                       "add_prefix_space", "str_rep"}));
+  Metaspace result;
+  VLA_ASSIGN_OR_RETURN(result.mark, StringField(json, "replacement"));
+  if (result.mark.empty() || FirstCharacter(result.mark) != result.mark) {
+    return absl::InvalidArgumentError("replacement: expected one character");
+  }
+  VLA_ASSIGN_OR_RETURN(result.split, FlagField(json, "split", true));
+  VLA_ASSIGN_OR_RETURN(result.prepend,
+                       FlagField(json, "add_prefix_space", true));
+  const Json& scheme = Field(json, "prepend_scheme");
+  if (scheme == "never") {
+    result.prepend = false;
+  } else if (scheme == "first") {
+    result.first_only = true;
+  } else if (!scheme.is_null() && scheme != "always") {
+    return Unsupported("prepend_scheme", scheme, "always, first or never");
+  }
+  return result;
+}
+
 absl::StatusOr<PreTokenizer> PreTokenizer::FromJson(const Json& json) {
   PreTokenizer result;
   if (!json.is_null()) VLA_RETURN_IF_ERROR(result.Add(json));
-  if (!result.has_byte_level_) {
-    return absl::UnimplementedError(
-        "one without ByteLevel is not supported; use a byte-level tokenizer");
-  }
   return result;
 }
 
@@ -65,7 +87,9 @@ absl::Status PreTokenizer::Add(const Json& json) {
     for (const Json& part : parts) VLA_RETURN_IF_ERROR(Add(part));
     return absl::OkStatus();
   }
-  if (has_byte_level_) return Unsupported("type", type, "ByteLevel last");
+  if (has_last_step_) {
+    return Unsupported("type", type, "ByteLevel or Metaspace last");
+  }
   if (steps_.size() == kMaxSteps) {
     return absl::InvalidArgumentError(
         absl::StrCat("more than ", kMaxSteps, " steps"));
@@ -73,7 +97,13 @@ absl::Status PreTokenizer::Add(const Json& json) {
   if (type == "Split") return WithContext(AddSplit(json), type);
   if (type == "Digits") return WithContext(AddDigits(json), type);
   if (type == "ByteLevel") return WithContext(AddByteLevel(json), type);
-  return Unsupported("type", type, "ByteLevel, Digits, Sequence or Split");
+  if (type == "Metaspace") return WithContext(AddMetaspace(json), type);
+  if (type == "WhitespaceSplit") {
+    return WithContext(AddWhitespaceSplit(json), type);
+  }
+  return Unsupported(
+      "type", type,
+      "ByteLevel, Digits, Metaspace, Sequence, Split or WhitespaceSplit");
 }
 
 absl::Status PreTokenizer::AddSplit(const Json& json) {
@@ -109,7 +139,8 @@ absl::Status PreTokenizer::AddDigits(const Json& json) {
 absl::Status PreTokenizer::AddByteLevel(const Json& json) {
   VLA_RETURN_IF_ERROR(CheckKeys(
       json, {"type", "add_prefix_space", "trim_offsets", "use_regex"}));
-  has_byte_level_ = true;
+  byte_level_ = true;
+  has_last_step_ = true;
   Step& step = steps_.emplace_back();
   VLA_ASSIGN_OR_RETURN(step.add_prefix_space,
                        FlagField(json, "add_prefix_space", true));
@@ -120,9 +151,38 @@ absl::Status PreTokenizer::AddByteLevel(const Json& json) {
   return absl::OkStatus();
 }
 
-absl::Status PreTokenizer::Step::Apply(std::string text,
+absl::Status PreTokenizer::AddWhitespaceSplit(const Json& json) {
+  VLA_RETURN_IF_ERROR(CheckKeys(json, {"type"}));
+  Step& step = steps_.emplace_back();
+  step.behavior = Behavior::kRemoved;
+  VLA_ASSIGN_OR_RETURN(step.pattern, Pattern::Compile(R"(\s+)"));
+  return absl::OkStatus();
+}
+
+absl::Status PreTokenizer::AddMetaspace(const Json& json) {
+  VLA_ASSIGN_OR_RETURN(const Metaspace metaspace, Metaspace::FromJson(json));
+  if (metaspace.first_only && !steps_.empty()) {
+    return Unsupported("prepend_scheme", "first", "always after another step");
+  }
+  has_last_step_ = true;
+  Step& step = steps_.emplace_back();
+  step.behavior = Behavior::kMergedWithNext;
+  step.space = metaspace.mark;
+  step.add_prefix_space = metaspace.prepend;
+  step.prefix_first_only = metaspace.first_only;
+  if (metaspace.split) {
+    VLA_ASSIGN_OR_RETURN(step.pattern, Pattern::Literal(metaspace.mark));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status PreTokenizer::Step::Apply(std::string text, bool at_start,
                                        std::vector<std::string>& words) const {
-  if (add_prefix_space && !text.starts_with(' ')) text.insert(0, " ");
+  if (space != " ") absl::StrReplaceAll({{" ", space}}, &text);
+  if (add_prefix_space && (at_start || !prefix_first_only) &&
+      !text.starts_with(space)) {
+    text.insert(0, space);
+  }
   if (!pattern) {
     words.push_back(std::move(text));
     return absl::OkStatus();
@@ -144,12 +204,12 @@ absl::Status PreTokenizer::Step::Apply(std::string text,
 }
 
 absl::StatusOr<std::vector<std::string>> PreTokenizer::Split(
-    std::string_view text) const {
+    std::string_view text, bool at_start) const {
   std::vector<std::string> words;
   if (!text.empty()) words.emplace_back(text);
   for (const Step& step : steps_) {
     for (std::string& word : std::exchange(words, {})) {
-      VLA_RETURN_IF_ERROR(step.Apply(std::move(word), words));
+      VLA_RETURN_IF_ERROR(step.Apply(std::move(word), at_start, words));
     }
   }
   return words;

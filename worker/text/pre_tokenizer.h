@@ -14,14 +14,35 @@
 
 namespace vla::text {
 
+// A component that writes spaces as a visible mark, and the decoder of the same
+// name.
+struct Metaspace {
+  static absl::StatusOr<Metaspace> FromJson(const Json& json);
+
+  std::string mark;
+  // Whether a mark goes before each piece of text, or only the first.
+  bool prepend = true;
+  bool first_only = false;
+  // Whether each mark starts a word.
+  bool split = true;
+};
+
 class PreTokenizer {
  public:
-  // Any number of Split and Digits, and then one ByteLevel.
+  // Any number of Split, Digits and WhitespaceSplit, and then at most one
+  // ByteLevel or Metaspace.
   static absl::StatusOr<PreTokenizer> FromJson(const Json& json);
+
+  bool byte_level() const { return byte_level_; }
+  // Whether it matters to Split that a text is `at_start` of the input.
+  bool marks_start() const {
+    return !steps_.empty() && steps_.back().prefix_first_only;
+  }
 
   // The words are not empty, and not yet in the byte alphabet.
   // REQUIRES: valid UTF-8.
-  absl::StatusOr<std::vector<std::string>> Split(std::string_view text) const;
+  absl::StatusOr<std::vector<std::string>> Split(std::string_view text,
+                                                 bool at_start = true) const;
 
  private:
   // What becomes of a match.
@@ -36,9 +57,13 @@ class PreTokenizer {
     std::optional<Pattern> pattern;
     Behavior behavior = Behavior::kIsolated;
     bool invert = false;
+    // What a space becomes, and whether one goes before a text that has none.
+    std::string space = " ";
     bool add_prefix_space = false;
+    bool prefix_first_only = false;
 
-    absl::Status Apply(std::string text, std::vector<std::string>& words) const;
+    absl::Status Apply(std::string text, bool at_start,
+                       std::vector<std::string>& words) const;
   };
 
   PreTokenizer() = default;
@@ -46,9 +71,12 @@ class PreTokenizer {
   absl::Status AddSplit(const Json& json);
   absl::Status AddDigits(const Json& json);
   absl::Status AddByteLevel(const Json& json);
+  absl::Status AddWhitespaceSplit(const Json& json);
+  absl::Status AddMetaspace(const Json& json);
 
   std::vector<Step> steps_;
-  bool has_byte_level_ = false;
+  bool byte_level_ = false;
+  bool has_last_step_ = false;
 };
 
 // From {"Regex": ...} or {"String": ...}.

@@ -1,7 +1,5 @@
 #include "worker/text/tokenizer.h"
 
-#include <algorithm>
-#include <array>
 #include <optional>
 #include <utility>
 
@@ -13,9 +11,13 @@
 #include "worker/text/bpe.h"
 #include "worker/text/byte_alphabet.h"
 #include "worker/text/json_fields.h"
+#include "worker/text/post_processor.h"
 #include "worker/text/pre_tokenizer.h"
 #include "worker/text/text_normalizer.h"
+#include "worker/text/token_decoder.h"
 #include "worker/text/unicode.h"
+#include "worker/text/unigram.h"
+#include "worker/text/word_model.h"
 
 namespace vla {
 namespace {
@@ -25,27 +27,17 @@ using text::Field;
 using text::Json;
 using text::Unsupported;
 
-// Accepts those that leave the ids of a single text as they are, and CLIP's,
-// whose two tokens the model adds itself.
-absl::Status CheckPostProcessor(const Json& json) {
+absl::StatusOr<std::shared_ptr<const text::WordModel>> ReadWordModel(
+    const Json& json, bool byte_level) {
+  // Older files leave the type out.
   const Json& type = Field(json, "type");
-  if (json.is_null() || type == "ByteLevel") return absl::OkStatus();
-  if (type == "RobertaProcessing" && Field(json, "cls").is_array() &&
-      !json["cls"].empty() && json["cls"][0] == "<|startoftext|>")
-    return absl::OkStatus();
-  if (const Json& parts = Field(json, "processors");
-      type == "Sequence" && parts.is_array()) {
-    for (const Json& part : parts) {
-      VLA_RETURN_IF_ERROR(CheckPostProcessor(part));
-    }
-    return absl::OkStatus();
+  if (!byte_level &&
+      (type == "Unigram" || (type.is_null() && json.contains("unk_id")))) {
+    VLA_ASSIGN_OR_RETURN(auto unigram, text::Unigram::FromJson(json));
+    return std::make_shared<const text::Unigram>(std::move(unigram));
   }
-  if (const Json& single = Field(json, "single");
-      type == "TemplateProcessing" && single.is_array() && single.size() == 1 &&
-      Field(Field(single[0], "Sequence"), "id") == "A") {
-    return absl::OkStatus();
-  }
-  return Unsupported("post_processor", json, "one that adds no tokens");
+  VLA_ASSIGN_OR_RETURN(auto bpe, text::Bpe::FromJson(json, byte_level));
+  return std::make_shared<const text::Bpe>(std::move(bpe));
 }
 
 // The parts that are either harmless or refused.
@@ -57,30 +49,23 @@ absl::Status CheckOtherParts(const Json& json) {
     return Unsupported("version", json["version"], "1.0");
   }
   for (const char* key : {"truncation", "padding"}) {
-    if (!Field(json, key).is_null()) return Unsupported(key, json[key], "null");
+    if (const Json& value = Field(json, key);
+        !value.is_null() && !value.is_object()) {
+      return Unsupported(key, value, "null or an object");
+    }
   }
-  if (const Json& decoder = Field(json, "decoder");
-      Field(decoder, "type") != "ByteLevel") {
-    return Unsupported("decoder", decoder, "ByteLevel");
-  }
-  return CheckPostProcessor(Field(json, "post_processor"));
+  return absl::OkStatus();
 }
 
 }  // namespace
 
 struct Tokenizer::Stages {
-  Stages(text::Bpe model, text::PreTokenizer splitter)
-      : bpe(std::make_shared<const text::Bpe>(std::move(model))),
+  Stages(std::shared_ptr<const text::WordModel> words,
+         text::PreTokenizer splitter, text::TokenDecoder joiner)
+      : model(std::move(words)),
         pre_tokenizer(std::move(splitter)),
-        size(bpe->size()) {
-    std::ranges::transform(
-        text::ByteAlphabet(), byte_ids.begin(),
-        [&](const std::string& character) { return bpe->Find(character); });
-    std::ranges::transform(text::ByteAlphabet(), last_byte_ids.begin(),
-                           [&](const std::string& character) {
-                             return bpe->Find(character + bpe->suffix());
-                           });
-  }
+        decoder(std::move(joiner)),
+        size(model->size()) {}
 
   // Its id must be the one that `tokenizers` would give it, whatever the file
   // says: that in the vocabulary, or else the next.
@@ -95,7 +80,7 @@ struct Tokenizer::Stages {
       return absl::InvalidArgumentError(
           absl::StrCat(Quoted(token.content), " is listed twice"));
     }
-    const std::optional<int64_t> known = bpe->Find(token.content);
+    const std::optional<int64_t> known = model->Find(token.content);
     if (token.id != known.value_or(size)) {
       return absl::InvalidArgumentError(
           absl::StrCat(Quoted(token.content), " has the id ", token.id,
@@ -122,6 +107,7 @@ struct Tokenizer::Stages {
     std::vector<AddedToken> normalized;
     for (const auto& [id, token] : added) {
       (token.normalized ? normalized : raw).push_back(token);
+      if (token.special && id < model->size()) barred.insert(id);
     }
     for (AddedToken& token : normalized) {
       token.content = normalizer.Apply(token.content).value_or(token.content);
@@ -133,30 +119,16 @@ struct Tokenizer::Stages {
     normalized_finder = text::AddedTokenFinder(std::move(normalized));
   }
 
-  void EncodeWord(std::string_view word, std::vector<int64_t>& ids) const {
-    if (bpe->ignore_merges()) {
-      if (const auto whole = bpe->Find(text::ToByteAlphabet(word))) {
-        ids.push_back(*whole);
-        return;
-      }
-    }
-    std::vector<int32_t> spelt;
-    spelt.reserve(word.size());
-    for (const char& byte : word) {
-      const auto& table = &byte == &word.back() ? last_byte_ids : byte_ids;
-      if (const auto id = table[static_cast<uint8_t>(byte)]) {
-        spelt.push_back(*id);
-      }
-    }
-    bpe->Merge(spelt, ids);
-  }
-
   absl::Status EncodeNormalized(std::string_view part, bool find_special,
+                                bool at_start,
                                 std::vector<int64_t>& ids) const {
     for (const auto& segment : normalized_finder.Split(part, find_special)) {
       if (segment.id) ids.push_back(*segment.id);
-      VLA_ASSIGN_OR_RETURN(const auto words, pre_tokenizer.Split(segment.text));
-      for (const std::string& word : words) EncodeWord(word, ids);
+      VLA_ASSIGN_OR_RETURN(
+          const auto words,
+          pre_tokenizer.Split(segment.text,
+                              at_start && segment.text.data() == part.data()));
+      for (const std::string& word : words) model->Encode(word, barred, ids);
     }
     return absl::OkStatus();
   }
@@ -179,19 +151,23 @@ struct Tokenizer::Stages {
       if (segment.id) ids.push_back(*segment.id);
       VLA_ASSIGN_OR_RETURN(const std::string normal,
                            normalizer.Apply(segment.text));
-      VLA_RETURN_IF_ERROR(EncodeNormalized(normal, find_special, ids));
+      const bool at_start = segment.text.data() == input.data();
+      VLA_RETURN_IF_ERROR(
+          EncodeNormalized(normal, find_special, at_start, ids));
     }
     return ids;
   }
 
-  std::shared_ptr<const text::Bpe> bpe;
-  std::array<std::optional<int32_t>, 256> byte_ids;
-  std::array<std::optional<int32_t>, 256> last_byte_ids;
+  std::shared_ptr<const text::WordModel> model;
   text::PreTokenizer pre_tokenizer;
+  text::TokenDecoder decoder;
   text::TextNormalizer normalizer;
+  text::PostProcessor post_processor;
   int64_t size;
   std::map<int64_t, AddedToken> added;
   absl::flat_hash_map<std::string, int64_t> added_ids;
+  // The special tokens that the model could spell.
+  text::IdSet barred;
   text::AddedTokenFinder raw_finder;
   text::AddedTokenFinder normalized_finder;
   // The file without its model and added tokens, to be written back.
@@ -210,18 +186,34 @@ absl::StatusOr<Tokenizer> Tokenizer::FromJson(std::string_view json) {
   }
   VLA_ASSIGN_OR_RETURN(Json file, text::ParseLargeObject(json));
   VLA_ASSIGN_OR_RETURN(
-      text::Bpe bpe,
-      WithContext(text::Bpe::FromJson(Field(file, "model")), "model"));
-  VLA_ASSIGN_OR_RETURN(
       text::PreTokenizer pre_tokenizer,
       WithContext(text::PreTokenizer::FromJson(Field(file, "pre_tokenizer")),
                   "pre_tokenizer"));
   VLA_RETURN_IF_ERROR(CheckOtherParts(file));
-  Stages stages(std::move(bpe), std::move(pre_tokenizer));
+  const bool byte_level = pre_tokenizer.byte_level();
+  VLA_ASSIGN_OR_RETURN(
+      auto model,
+      WithContext(ReadWordModel(Field(file, "model"), byte_level), "model"));
+  VLA_ASSIGN_OR_RETURN(auto decoder, text::TokenDecoder::FromJson(
+                                         Field(file, "decoder"), byte_level,
+                                         model->byte_fallback()));
+  Stages stages(std::move(model), std::move(pre_tokenizer), std::move(decoder));
   VLA_ASSIGN_OR_RETURN(stages.normalizer, text::TextNormalizer::FromJson(
                                               Field(file, "normalizer")));
+  if (stages.pre_tokenizer.marks_start() && !stages.normalizer.keeps_start()) {
+    return Unsupported("pre_tokenizer: Metaspace: prepend_scheme", "first",
+                       "always with a normalizer that can remove characters");
+  }
   VLA_RETURN_IF_ERROR(
       WithContext(stages.AddAll(Field(file, "added_tokens")), "added_tokens"));
+  VLA_ASSIGN_OR_RETURN(
+      stages.post_processor,
+      WithContext(text::PostProcessor::FromJson(Field(file, "post_processor"),
+                                                stages.size),
+                  "post_processor"));
+  // A model cuts and pads its own prompts.
+  file["truncation"] = nullptr;
+  file["padding"] = nullptr;
   file.erase("model");
   file.erase("added_tokens");
   stages.other_parts = std::move(file);
@@ -240,7 +232,7 @@ absl::StatusOr<Tokenizer> Tokenizer::WithSpecialTokens(
     if (const auto found = stages.added_ids.find(token);
         found != stages.added_ids.end()) {
       stages.added[found->second].special = true;
-    } else if (stages.bpe->Find(token)) {
+    } else if (stages.model->Find(token)) {
       return absl::InvalidArgumentError(
           absl::StrCat(Quoted(token),
                        " is an ordinary token; give the new one another name"));
@@ -260,6 +252,14 @@ absl::StatusOr<int64_t> Tokenizer::IdOf(std::string_view token) const {
   return absl::NotFoundError(
       absl::StrCat("the tokenizer has no added token ", Quoted(token),
                    "; use the tokenizer that belongs to the model"));
+}
+
+const std::vector<int64_t>& Tokenizer::leading_tokens() const {
+  return stages_->post_processor.leading;
+}
+
+const std::vector<int64_t>& Tokenizer::trailing_tokens() const {
+  return stages_->post_processor.trailing;
 }
 
 absl::StatusOr<std::vector<int64_t>> Tokenizer::Encode(
@@ -282,21 +282,27 @@ absl::StatusOr<std::string> Tokenizer::DecodeBytes(
     std::span<const int64_t> ids) const {
   std::string bytes;
   for (const int64_t id : ids) {
-    if (id < 0 || id >= size()) {
-      return absl::OutOfRangeError(absl::StrCat(
-          "the id ", id, " is not among the tokenizer's ", size()));
-    }
-    const auto added = stages_->added.find(id);
-    bytes += added != stages_->added.end()
-                 ? added->second.content
-                 : text::FromByteAlphabet(stages_->bpe->Token(id));
+    VLA_ASSIGN_OR_RETURN(const std::string token, TokenBytes(id));
+    bytes += token;
   }
+  stages_->decoder.StripStart(bytes);
   return bytes;
+}
+
+absl::StatusOr<std::string> Tokenizer::TokenBytes(int64_t id) const {
+  if (id < 0 || id >= size()) {
+    return absl::OutOfRangeError(
+        absl::StrCat("the id ", id, " is not among the tokenizer's ", size()));
+  }
+  const auto found = stages_->added.find(id);
+  const bool added = found != stages_->added.end();
+  return stages_->decoder.Bytes(
+      added ? found->second.content : stages_->model->tokens()[id], added);
 }
 
 std::string Tokenizer::ToJson() const {
   Json file = stages_->other_parts;
-  file["model"] = stages_->bpe->ToJson();
+  file["model"] = stages_->model->ToJson();
   Json& added = file["added_tokens"] = Json::array();
   for (const auto& [id, token] : stages_->added) {
     added.push_back(token.ToJson());
@@ -317,10 +323,14 @@ std::map<std::string, std::string> Tokenizer::Files(
   for (const auto& [key, value] : settings) {
     config[key] = text::RepairUtf8(value);
   }
-  return {{"tokenizer.json", ToJson()},
-          {"tokenizer_config.json", config.dump(2)},
-          {"vocab.json", stages_->bpe->ToJson()["vocab"].dump()},
-          {"merges.txt", stages_->bpe->MergesText()}};
+  std::map<std::string, std::string> files = {
+      {"tokenizer.json", ToJson()}, {"tokenizer_config.json", config.dump(2)}};
+  if (const auto* bpe = dynamic_cast<const text::Bpe*>(stages_->model.get());
+      bpe != nullptr && stages_->pre_tokenizer.byte_level()) {
+    files["vocab.json"] = bpe->ToJson()["vocab"].dump();
+    files["merges.txt"] = bpe->MergesText();
+  }
+  return files;
 }
 
 }  // namespace vla

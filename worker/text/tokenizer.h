@@ -14,7 +14,7 @@
 
 namespace vla {
 
-// Byte-level BPE. Immutable, so thread-safe, and cheap to copy.
+// BPE or Unigram. Immutable, so thread-safe, and cheap to copy.
 class Tokenizer {
  public:
   static constexpr int64_t kMaxFileBytes = 64 << 20;
@@ -36,10 +36,15 @@ class Tokenizer {
   // Of an added token, such as "<|im_start|>". NotFound for any other.
   absl::StatusOr<int64_t> IdOf(std::string_view token) const;
 
+  // What the file's post_processor puts before and after a text, such as <bos>
+  // and </s>. Encoding never adds them.
+  const std::vector<int64_t>& leading_tokens() const;
+  const std::vector<int64_t>& trailing_tokens() const;
+
   // For users' text: what looks like a special token stays text. To build a
   // prompt, encode each whole stretch between two special tokens in one call.
-  // Refuses invalid UTF-8, and more than kMaxTextBytes. Like `tokenizers`, it
-  // leaves out a byte that the vocabulary lacks.
+  // Refuses invalid UTF-8, and more than kMaxTextBytes. What the vocabulary
+  // cannot spell becomes the file's unknown token, or without one is left out.
   absl::StatusOr<std::vector<int64_t>> Encode(std::string_view text) const;
   // For our own templates only: special tokens become their ids.
   absl::StatusOr<std::vector<int64_t>> EncodeTemplate(
@@ -50,12 +55,15 @@ class Tokenizer {
   absl::StatusOr<std::string> Decode(std::span<const int64_t> ids) const;
   // The same, but the result may be invalid UTF-8.
   absl::StatusOr<std::string> DecodeBytes(std::span<const int64_t> ids) const;
+  // Of one token in the middle of a text. Unlike the two above, it keeps the
+  // leading space that some files strip from the start of a text.
+  absl::StatusOr<std::string> TokenBytes(int64_t id) const;
 
   // A tokenizer.json, from which FromJson makes an equal tokenizer.
   std::string ToJson() const;
-  // By name, the files that transformers loads: tokenizer.json, vocab.json,
-  // merges.txt and tokenizer_config.json. `settings`, such as "eos_token" or
-  // "tokenizer_class", go into the last.
+  // By name, the files that transformers loads: tokenizer.json,
+  // tokenizer_config.json and, for byte-level BPE, vocab.json and merges.txt.
+  // `settings`, such as "eos_token" or "tokenizer_class", go into the second.
   std::map<std::string, std::string> Files(
       const std::map<std::string, std::string>& settings = {}) const;
 
