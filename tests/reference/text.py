@@ -9,20 +9,37 @@ tests/interop/test_text.py uses the same functions at a larger size.
 import functools
 import json
 import random
+import re
+import string
 import sys
+import tempfile
 import unicodedata
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.fft import dct, idct
-from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, trainers
-from tokenizers.pre_tokenizers import ByteLevel, Digits, Sequence, Split
+from sentencepiece import SentencePieceNormalizer, sentencepiece_model_pb2
+from tokenizers import (
+    AddedToken,
+    Regex,
+    Tokenizer,
+    decoders,
+    models,
+    normalizers,
+    processors,
+    trainers,
+)
+from tokenizers.pre_tokenizers import ByteLevel, Digits, Metaspace, Sequence, Split, WhitespaceSplit
 
 QWEN_PATTERN = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}"
     r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+LLAMA3_PATTERN = QWEN_PATTERN.replace(r"|\p{N}|", r"|\p{N}{1,3}|")
+MARK = "\u2581"
+CONTROLS = ["<unk>", "<s>", "</s>"]
+FALLBACK = [f"<0x{byte:02X}>" for byte in range(256)]
 SPECIAL = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
 FLAGGED = [
     AddedToken("<left>", lstrip=True, normalized=False),
@@ -105,14 +122,116 @@ def variants(base: Any) -> dict[str, Any]:
     found["flags"].add_tokens(FLAGGED)
     whole = json.loads(found["gpt2"].to_str())
     whole["model"] |= {"ignore_merges": True, "merges": whole["model"]["merges"][:20]}
-    return found | {"ignore_merges": Tokenizer.from_str(json.dumps(whole))}
+    llama3 = variant(Split(Regex(LLAMA3_PATTERN), "isolated"))
+    llama3.model.ignore_merges = True
+    begin = template(llama3, "<|im_start|> $A")
+    llama3.post_processor = processors.Sequence([processors.ByteLevel(), begin])
+    found["roberta"] = variant()
+    found["roberta"].post_processor = processors.RobertaProcessing(
+        *((token, llama3.token_to_id(token)) for token in SPECIAL[:2])
+    )
+    return found | {"ignore_merges": Tokenizer.from_str(json.dumps(whole)), "llama3": llama3}
+
+
+def template(tokenizer: Any, single: str) -> Any:
+    tokens = [(token, tokenizer.token_to_id(token)) for token in single.split() if token != "$A"]
+    return processors.TemplateProcessing(single=single, special_tokens=tokens)
+
+
+def train_characters(texts: list[str], size: int) -> tuple[list[str], list[tuple[str, str]]]:
+    """Pieces and merges over an alphabet that leaves most characters out. None spells SPECIAL."""
+    texts = [re.sub("|".join(map(re.escape, SPECIAL)), " ", text) for text in texts]
+    alphabet = [*string.ascii_letters, *string.digits, *"<>|_.'/\n\u00e9\u0301🤖", MARK]
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = Metaspace()
+    trainer = trainers.BpeTrainer(
+        vocab_size=size,
+        initial_alphabet=alphabet,
+        limit_alphabet=len(alphabet),
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator(texts, trainer)
+    model = json.loads(tokenizer.to_str())["model"]
+    return list(model["vocab"]), list(map(tuple, model["merges"]))
+
+
+@functools.cache
+def character_map() -> Any:
+    """A small Precompiled normalizer, with keys of one and two characters."""
+    rules = [
+        "9\t20",
+        "D\t20",
+        "A0\t20",
+        "1C\t",
+        "65 301\tE9",
+        "212B\tC5",
+        "958\t915 93C",
+        "2764\t3C",
+    ]
+    with tempfile.NamedTemporaryFile("w") as file:
+        print(*rules, sep="\n", file=file, flush=True)
+        compiled = SentencePieceNormalizer(rule_tsv=file.name).serialized_model_proto()
+    spec = sentencepiece_model_pb2.ModelProto.FromString(compiled).normalizer_spec
+    return normalizers.Precompiled(spec.precompiled_charsmap)
+
+
+def character_variants(pieces: list[str], merges: list[tuple[str, str]]) -> dict[str, Any]:
+    """The stages of tokenizers that are not byte-level, around what `train_characters` gave."""
+
+    def variant(model: Any, single: str, steps: list[Any], splitter: Any, decoder: Any) -> Any:
+        tokenizer = Tokenizer(model)
+        tokenizer.normalizer = steps[0] if len(steps) == 1 else normalizers.Sequence(steps)
+        tokenizer.pre_tokenizer = splitter
+        tokenizer.decoder = decoder
+        tokenizer.add_special_tokens(CONTROLS + SPECIAL)
+        tokenizer.post_processor = template(tokenizer, single)
+        return tokenizer
+
+    def bpe(fallback: bool = True, fuse: bool = True) -> Any:
+        vocab = {token: id for id, token in enumerate(CONTROLS + FALLBACK + pieces)}
+        return models.BPE(vocab, merges, unk_token="<unk>", fuse_unk=fuse, byte_fallback=fallback)
+
+    def unigram(fallback: bool) -> Any:
+        """Few scores, so that many spellings tie."""
+        scored = [(piece, -2 - id % 7 / 2) for id, piece in enumerate(pieces)]
+        return models.Unigram([(token, 0) for token in CONTROLS + FALLBACK] + scored, 0, fallback)
+
+    mark = normalizers.Replace(" ", MARK)
+    steps = [decoders.Replace(MARK, " "), decoders.ByteFallback(), decoders.Fuse()]
+    joined = decoders.Sequence(steps)
+    stripped = decoders.Sequence([*steps, decoders.Strip(" ", 1, 0)])
+    tidy = [normalizers.Lowercase(), normalizers.Replace(Regex(r"[!\?]"), ""), normalizers.Strip()]
+    tidy += [character_map(), normalizers.Replace(Regex(" {2,}"), " ")]
+    first, never = Metaspace(prepend_scheme="first", split=False), Metaspace(prepend_scheme="never")
+    words = Sequence([WhitespaceSplit(), Metaspace()])
+    found = {
+        "gemma": variant(bpe(), "<s> $A", [mark], Split(" ", "merged_with_previous"), joined),
+        "llama2": variant(bpe(), "<s> $A", [normalizers.Prepend(MARK), mark], None, stripped),
+        "metaspace": variant(bpe(), "<s> $A </s>", [mark], first, stripped),
+        "unknown": variant(bpe(fallback=False), "$A", [], first, joined),
+        "unfused": variant(bpe(fallback=False, fuse=False), "$A", [], never, joined),
+        "siglip": variant(unigram(True), "$A </s>", tidy, Metaspace(), decoders.Metaspace()),
+        "t5": variant(unigram(False), "$A </s>", [character_map()], words, decoders.Metaspace()),
+    }
+    found["gemma"].add_tokens([AddedToken(t, normalized=False) for t in ("\n", "\n\n", MARK * 2)])
+    for name in ("llama2", "metaspace"):
+        found[name].add_tokens([AddedToken("<tool_call>", normalized=True)])
+    return found
+
+
+def surroundings(tokenizer: Any) -> dict[str, list[int]]:
+    """What the post-processor puts around a text."""
+    encoding = tokenizer.encode("a")
+    added = encoding.special_tokens_mask
+    end = len(added) - added[::-1].index(0)
+    return {"leading": encoding.ids[: added.index(0)], "trailing": encoding.ids[end:]}
 
 
 def encode(tokenizer: Any, texts: list[str]) -> dict[str, list[list[int]]]:
     ids = {}
     for name in ("plain", "template"):
         tokenizer.encode_special_tokens = name == "plain"
-        ids[name] = [tokenizer.encode(text).ids for text in texts]
+        ids[name] = [tokenizer.encode(text, add_special_tokens=False).ids for text in texts]
     return ids
 
 
@@ -135,19 +254,27 @@ def spell(coefficients: Any, min_token: int) -> list[str]:
     return ["".join(chr(max(c - min_token, 0)) for c in chunk.flat) for chunk in coefficients]
 
 
-def record_variant(base: dict[str, Any], tokenizer: Any, texts: list[str]) -> dict[str, Any]:
-    """Keeps only what differs: from `base`, and of the template's ids, from the plain ones."""
+def merge_patch(old: Any, new: Any) -> Any:
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return new
+    keys = [key for key in old | new if old.get(key, ...) != new.get(key, ...)]
+    return {key: merge_patch(old.get(key), new.get(key)) for key in keys}
 
-    def changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
-        return {key: value for key, value in new.items() if value != old[key]}
 
-    file = json.loads(tokenizer.to_str())
-    file["model"] = changes(base["model"], file["model"])
-    patch = changes(base, file)
-    patch["pre_tokenizer"] = dict.fromkeys(base["pre_tokenizer"]) | file["pre_tokenizer"]
-    ids = encode(tokenizer, texts)
-    marked = [None if a == b else b for a, b in zip(ids["plain"], ids["template"], strict=True)]
-    return {"patch": patch, "plain": ids["plain"], "template": marked}
+def record_variants(base: Any, tokenizers: dict[str, Any], texts: list[str]) -> dict[str, Any]:
+    """Keeps only what differs: from the file most like it, and of the ids, from the plain ones."""
+    files: dict[str | None, Any] = {None: base}
+    records = {}
+    for name, tokenizer in tokenizers.items():
+        file = json.loads(tokenizer.to_str())
+        patches = [(like, merge_patch(other, file)) for like, other in files.items()]
+        like, patch = min(patches, key=lambda pair: len(json.dumps(pair[1])))
+        files[name] = file
+        ids = encode(tokenizer, texts)
+        marked = [None if a == b else b for a, b in zip(ids["plain"], ids["template"], strict=True)]
+        records[name] = {"like": like, "patch": patch, "plain": ids["plain"], "template": marked}
+        records[name] |= surroundings(tokenizer)
+    return records
 
 
 def record_fast() -> dict[str, Any]:
@@ -173,10 +300,11 @@ def main() -> None:
     base = json.loads(trained.to_str())
     by_design = ["", "a \t<left> b<right>\n c <both> d", "block blocks _block \u00e9block block."]
     texts = [*by_design, " ".join(MARKERS), "".join(UNSTABLE), SPACES, *strings(1, 24)]
+    tokenizers = variants(trained) | character_variants(*train_characters(strings(0, 2000), 200))
     record = {
         "base": base,
         "texts": texts,
-        "variants": {name: record_variant(base, t, texts) for name, t in variants(trained).items()},
+        "variants": record_variants(base, tokenizers, texts),
         "fast": record_fast(),
     }
     Path(__file__).with_suffix(".json").write_text(json.dumps(record, separators=(",", ":")) + "\n")

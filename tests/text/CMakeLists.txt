@@ -3,8 +3,7 @@ vla_program(text_tests
   LINKS vla_testing vla_text)
 vla_program(vla-text-probe SOURCES probe.cc LINKS vla_text)
 
-foreach(target text_tests vla-text-probe)
-  target_compile_options(${target} PRIVATE -O0)
-endforeach()
+# The probe stays optimised: it is handed files of up to 34 MB.
+target_compile_options(text_tests PRIVATE -O0)
 gtest_discover_tests(text_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
   PROPERTIES TIMEOUT 600)

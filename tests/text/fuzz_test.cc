@@ -1,6 +1,7 @@
 // Damaged files get an error or a working tokenizer. VLA_FUZZ_ROUNDS runs more.
 #include <cstdlib>
 
+#include "absl/strings/escaping.h"
 #include "common/base/random.h"
 #include "tests/support/testing.h"
 #include "tests/text/reference.h"
@@ -86,9 +87,39 @@ TEST(TextFuzz, TokenizerFiles) {
       ASSERT_EQ(again.EncodeTemplate(text), ids);
       if (ids.ok()) Must(tokenizer->Decode(*ids));
     }
+    Must(tokenizer->Decode(tokenizer->leading_tokens()));
+    Must(tokenizer->Decode(tokenizer->trailing_tokens()));
   }
   EXPECT_GT(accepted, Rounds() / 20);
   EXPECT_LT(accepted, Rounds());
+}
+
+TEST(TextFuzz, CharacterMaps) {
+  Json file = VariantFile("t5");
+  Json& base64 = file["normalizer"]["precompiled_charsmap"];
+  std::string intact;
+  ASSERT_TRUE(absl::Base64Unescape(base64.get<std::string>(), &intact));
+  const std::vector<std::string> texts = TextReference()["texts"];
+  int encoded = 0;
+  int refused = 0;
+  for (int seed = 0; seed < Rounds() / 4; ++seed) {
+    SCOPED_TRACE(seed);
+    Mutator mutator(seed);
+    std::string bytes = intact;
+    for (size_t i = mutator.Below(200); i < 200; ++i) {
+      bytes[mutator.Below(bytes.size())] =
+          static_cast<char>(mutator.Below(256));
+    }
+    if (mutator.Below(4) == 0) bytes.resize(mutator.Below(bytes.size()));
+    base64 = absl::Base64Escape(bytes);
+    const auto tokenizer = Tokenizer::FromJson(file.dump());
+    if (!tokenizer.ok()) continue;
+    for (const std::string& text : texts) {
+      ++(tokenizer->Encode(text).ok() ? encoded : refused);
+    }
+  }
+  EXPECT_GT(encoded, 0);
+  EXPECT_GT(refused, 0);
 }
 
 TEST(TextFuzz, FastSettingsAndTokens) {

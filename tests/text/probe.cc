@@ -26,7 +26,8 @@ Json RunText(const Json& request) {
           : Tokenizer::Bytes();
   tokenizer = OrExit(tokenizer.WithSpecialTokens(
       request.value("append", std::vector<std::string>())));
-  Json answer;
+  Json answer = {{"leading", tokenizer.leading_tokens()},
+                 {"trailing", tokenizer.trailing_tokens()}};
   for (const auto& text : request.value("texts", std::vector<std::string>())) {
     answer["plain"].push_back(OrExit(tokenizer.Encode(text)));
     answer["template"].push_back(OrExit(tokenizer.EncodeTemplate(text)));

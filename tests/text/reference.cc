@@ -11,8 +11,10 @@ const Json& TextReference() {
 }
 
 Json VariantFile(const std::string& name) {
-  Json file = TextReference().at("base");
-  file.merge_patch(TextReference().at("variants").at(name).at("patch"));
+  const Json& variant = TextReference().at("variants").at(name);
+  Json file = variant.at("like").is_null() ? TextReference().at("base")
+                                           : VariantFile(variant["like"]);
+  file.merge_patch(variant.at("patch"));
   return file;
 }
 

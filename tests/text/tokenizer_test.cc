@@ -19,6 +19,8 @@ void ExpectReferenceIds(const Tokenizer& tokenizer, const std::string& name) {
   const Json& variant = TextReference()["variants"][name];
   const Names texts = TextReference()["texts"];
   ASSERT_THAT(texts, Not(IsEmpty()));
+  EXPECT_EQ(Json(tokenizer.leading_tokens()), variant["leading"]) << name;
+  EXPECT_EQ(Json(tokenizer.trailing_tokens()), variant["trailing"]) << name;
   for (size_t i = 0; i < texts.size(); ++i) {
     SCOPED_TRACE(name + ": " + texts[i]);
     const Json& plain = variant["plain"][i];
@@ -29,11 +31,16 @@ void ExpectReferenceIds(const Tokenizer& tokenizer, const std::string& name) {
   }
 }
 
-// The error for the Qwen-style file with a JSON merge patch.
-std::string ErrorWith(std::string_view patch) {
-  Json file = VariantFile("qwen");
+// A variant with a JSON merge patch.
+absl::StatusOr<Tokenizer> Patched(const std::string& name,
+                                  std::string_view patch) {
+  Json file = VariantFile(name);
   file.merge_patch(Json::parse(patch));
-  return ErrorOf(Tokenizer::FromJson(file.dump()));
+  return Tokenizer::FromJson(file.dump());
+}
+
+std::string ErrorWith(std::string_view patch) {
+  return ErrorOf(Patched("qwen", patch));
 }
 
 std::string Repeated(std::string_view piece, size_t bytes) {
@@ -115,6 +122,85 @@ TEST(Tokenizer, AppendingAKnownTokenKeepsItsIdAndMakesItSpecial) {
   EXPECT_THAT(Must(after.EncodeTemplate("<tool_call>")), ElementsAre(id));
 }
 
+TEST(Tokenizer, DecodesSpaceMarksAndFallbackBytes) {
+  const std::string text = "pick the \U0001FAE0 block";
+  for (const char* name : {"gemma", "llama2", "metaspace", "siglip"}) {
+    SCOPED_TRACE(name);
+    const Tokenizer tokenizer = Variant(name);
+    const Ids ids = Must(tokenizer.Encode(text));
+    EXPECT_EQ(Must(tokenizer.Decode(ids)), text);
+    std::string joined;
+    for (const int64_t id : ids) joined += Must(tokenizer.TokenBytes(id));
+    EXPECT_EQ(joined, std::string_view(name) == "gemma" ? text : " " + text);
+    EXPECT_THAT(ErrorOf(tokenizer.TokenBytes(-1)), HasSubstr("id -1"));
+  }
+}
+
+TEST(Tokenizer, PiecesThatSpellSpecialTokensOrBytesStayText) {
+  const Tokenizer tokenizer = Variant("siglip");
+  const Ids ids = Must(tokenizer.Encode("a</s><unk><0x00>"));
+  EXPECT_THAT(ids, Not(Contains(Must(tokenizer.IdOf("</s>")))));
+  EXPECT_THAT(ids, Not(Contains(Must(tokenizer.IdOf("<unk>")))));
+  EXPECT_EQ(Must(tokenizer.Decode(ids)), "a</s><unk><0x00>");
+}
+
+TEST(Tokenizer, NeitherMergesNorFallbackReachASpecialToken) {
+  Json file = Json::parse(R"({
+      "decoder": {"type": "Sequence", "decoders": []},
+      "added_tokens": [{"id": 3, "content": "ab", "special": true},
+                       {"id": 4, "content": "<0x63>", "special": true},
+                       {"id": 5, "content": "d", "special": true}],
+      "model": {"unk_token": "?", "byte_fallback": true, "merges": ["a b"],
+                "vocab": {"?": 0, "a": 1, "b": 2, "ab": 3, "<0x63>": 4, "d": 5,
+                          "<0x64>": 6}}})");
+  for (const bool whole : {false, true}) {
+    file["model"]["ignore_merges"] = whole;
+    const Tokenizer tokenizer = Must(Tokenizer::FromJson(file.dump()));
+    EXPECT_THAT(Must(tokenizer.Encode("ab")), ElementsAre(1, 2));
+    EXPECT_THAT(Must(tokenizer.Encode("cd")), ElementsAre(0, 6));
+    EXPECT_THAT(Must(tokenizer.EncodeTemplate("abd")), ElementsAre(3, 5));
+  }
+}
+
+TEST(Tokenizer, NeitherCutsNorPads) {
+  const Tokenizer tokenizer = Must(Patched("gemma", R"({
+      "truncation": {"max_length": 2}, "padding": {"strategy": {"Fixed": 64}}})"));
+  ExpectReferenceIds(tokenizer, "gemma");
+  EXPECT_EQ(tokenizer.ToJson(), Variant("gemma").ToJson());
+}
+
+TEST(Tokenizer, RefusesToGrowATextWithoutBound) {
+  Json file = VariantFile("gemma");
+  file["normalizer"] = {{"type", "Sequence"}};
+  file["normalizer"]["normalizers"] = Json(16, Json::parse(R"({
+      "type": "Replace", "pattern": {"String": "a"}, "content": "aaaa"})"));
+  EXPECT_THAT(ErrorOf(Must(Tokenizer::FromJson(file.dump())).Encode("a")),
+              HasSubstr("more than 16 times"));
+}
+
+TEST(Tokenizer, NamesTheFaultOfAFileOverCharacters) {
+  const std::vector<Names> cases = {
+      {"gemma", R"({"model": {"unk_token": "?!?"}})", "unk_token: "},
+      {"gemma", R"({"model": {"end_of_word_suffix": "x"}})", "word_suffix: "},
+      {"gemma", R"({"model": {"type": "WordPiece"}})", "\"WordPiece\""},
+      {"gemma", R"({"normalizer": {"content": "12345"}})", "at most 4 bytes"},
+      {"gemma", R"({"decoder": {"decoders": [{"type": "Strip"}]}})",
+       "in that order"},
+      {"gemma",
+       R"({"post_processor": {"special_tokens": {"<s>": {"ids": [9999]}}}})",
+       "post_processor: expected ids"},
+      {"metaspace", R"({"normalizer": {"content": ""}})", "\"first\""},
+      {"siglip", R"({"pre_tokenizer": {"replacement": ""}})", "one character"},
+      {"t5", R"({"model": {"unk_id": 9999}})", "unk_id: "},
+      {"t5", R"({"model": {"vocab": [["a"]]}})", "vocab.0: "},
+      {"t5", R"({"model": {"vocab": [["a", 0], ["a", 0]]}})", "listed twice"},
+      {"t5", R"({"normalizer": {"precompiled_charsmap": "BAAAAA=="}})",
+       "is damaged"}};
+  for (const Names& row : cases) {
+    EXPECT_THAT(ErrorOf(Patched(row[0], row[1])), HasSubstr(row[2]));
+  }
+}
+
 TEST(Tokenizer, RefusesInvalidAndOverlongText) {
   const Tokenizer tokenizer = Variant("qwen");
   for (const char* text :
@@ -137,24 +223,35 @@ TEST(Tokenizer, EncodesTheLongestWords) {
   }
 }
 
+TEST(Tokenizer, EncodesTheLongestWordsOverCharacters) {
+  for (const char* name : {"llama2", "siglip"}) {
+    const Tokenizer tokenizer = Variant(name);
+    for (const char* piece : {"the", "\u0323", "\U0001F1EF"}) {
+      const std::string text = Repeated(piece, Tokenizer::kMaxTextBytes);
+      EXPECT_TRUE(Must(tokenizer.Decode(Must(tokenizer.Encode(text)))) == text);
+    }
+  }
+}
+
 TEST(Tokenizer, RefusesByNameWhatItLacks) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {R"({"version": "2.0"})", "version: \"2.0\""},
       {R"({"novelty": 1})", "\"novelty\""},
-      {R"({"truncation": {"max_length": 5}})", "truncation: "},
-      {R"({"padding": {"pad_id": 0}})", "padding: "},
+      {R"({"truncation": 5})", "truncation: "},
+      {R"({"padding": true})", "padding: "},
       {R"({"normalizer": {"type": "NFKC"}})", "normalizer: \"NFKC\""},
       {R"({"normalizer": {"type": "Sequence",
-                          "normalizers": [{"type": "Strip"}]}})",
-       "\"Strip\""},
-      {R"({"pre_tokenizer": {"type": "Metaspace"}})", "\"Metaspace\""},
-      {R"({"pre_tokenizer": null})", "without ByteLevel"},
+                          "normalizers": [{"type": "Nmt"}]}})",
+       "\"Nmt\""},
+      {R"({"pre_tokenizer": {"type": "Whitespace"}})", "\"Whitespace\""},
+      {R"({"pre_tokenizer": null})", "decoder: \"ByteLevel\""},
       {R"({"pre_tokenizer": {"pretokenizers": [{"type": "ByteLevel"},
                                                {"type": "Digits"}]}})",
        "\"Digits\""},
       {R"({"post_processor": {"type": "TemplateProcessing",
            "single": [{"SpecialToken": {}}, {"Sequence": {"id": "A"}}]}})",
-       "post_processor: \"TemplateProcessing\""},
+       "post_processor: single: "},
+      {R"({"post_processor": {"type": "BertProcessing"}})", "BertProcessing"},
       {R"({"decoder": {"type": "WordPiece"}})", "decoder: \"WordPiece\""},
       {R"({"model": {"type": "Unigram"}})", "model: type: \"Unigram\""},
       {R"({"model": {"dropout": 0.1}})", "dropout: 0.1"},
