@@ -1,5 +1,6 @@
 """Our tokenizers against the tokenizers package, transformers and SciPy."""
 
+import functools
 import json
 import random
 import runpy
@@ -10,11 +11,14 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from conftest import BUILD, ROOT, download
-from tokenizers import Tokenizer, normalizers, pre_tokenizers, trainers
+from tokenizers import Tokenizer, decoders, normalizers, pre_tokenizers, trainers
 from transformers import AutoTokenizer, CLIPTokenizer, Qwen2Tokenizer
 
 pytestmark = pytest.mark.quick
 reference = SimpleNamespace(**runpy.run_path(ROOT / "tests/reference/text.py"))
+SIGLIP, T5 = "google/siglip-base-patch16-224", "google-t5/t5-small"
+# Its file has the vocabulary and stages of Gemma, whose own repository is gated.
+SIGLIP2 = "google/siglip2-base-patch16-224"
 APPENDED = ["<|propri|>", "<|action|>", *(f"<|action_token_{i}|>" for i in range(2048))]
 
 
@@ -34,8 +38,8 @@ def write(folder, files):
 def for_old_tables(tokenizer, text):
     """The package's NFC lacks the marks of recent Unicode versions, so Python orders those."""
     normal = unicodedata.normalize("NFC", text)
-    stale = tokenizer.normalizer and normalizers.NFC().normalize_str(text) != normal
-    return normal if stale else text
+    stale = normalizers.NFC().normalize_str(text) != normal
+    return normal if stale and "NFC" in str(tokenizer.normalizer) else text
 
 
 def assert_same_ids(answer, tokenizer, texts):
@@ -56,6 +60,33 @@ def assert_agrees(file, count):
     answer = probe(tokenizer=file, texts=texts, ids=ids)
     assert_same_ids(answer, tokenizer, texts)
     assert answer["decoded"] == tokenizer.decode_batch(ids, skip_special_tokens=False)
+    assert reference.surroundings(tokenizer).items() <= answer.items()
+
+
+def assert_agrees_over_characters(file, count):
+    """Decodes what was encoded: of broken characters, the package makes more U+FFFD than we do."""
+    tokenizer = Tokenizer.from_str(file)
+    tokenizer.no_padding()
+    # SigLIP's own decoder would leave "<0xF0>" in the text.
+    if isinstance(tokenizer.decoder, decoders.Metaspace) and tokenizer.token_to_id("<0x00>"):
+        tokenizer.decoder = decoders.Sequence([tokenizer.decoder, decoders.ByteFallback()])
+    texts = [*reference.strings(2, count), "\u2581a \u2581\u2581b\n\n<b>\t\t\uff21\u0301\ufdfa"]
+    ids = reference.encode(tokenizer, texts[-500:])["template"]
+    answer = probe(tokenizer=file, texts=texts, ids=ids)
+    assert_same_ids(answer, tokenizer, texts)
+    assert answer["decoded"] == tokenizer.decode_batch(ids, skip_special_tokens=False)
+    assert reference.surroundings(tokenizer).items() <= answer.items()
+
+
+@functools.cache
+def published(model):
+    return (download(model, "tokenizer.json") / "tokenizer.json").read_text()
+
+
+@pytest.fixture(scope="module")
+def over_characters():
+    pieces, merges = reference.train_characters(reference.strings(0, 5000), 2000)
+    return reference.character_variants(pieces, merges)
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +106,24 @@ def qwen(trained):
 
 @pytest.mark.parametrize("model", ["openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"])
 def test_published_tokenizer(model):
-    assert_agrees((download(model, "tokenizer.json") / "tokenizer.json").read_text(), 5000)
+    assert_agrees(published(model), 5000)
+
+
+@pytest.mark.parametrize("model", [SIGLIP, T5, SIGLIP2])
+def test_published_tokenizer_over_characters(model):
+    assert_agrees_over_characters(published(model), 2000)
+
+
+def test_pieces_that_spell_special_tokens_stay_text():
+    """We give what the package gives once those pieces have other names."""
+    texts = ["a</s> <pad>b<unk>", "</S>", "\uff1c/s\uff1e", "<0x41>"]
+    file = json.loads(published(SIGLIP))
+    for id, entry in enumerate(file["model"]["vocab"]):
+        if id < 3 or entry[0] == "<0x41>":
+            entry[0] = f"renamed {id}"
+    renamed = Tokenizer.from_str(json.dumps(file | {"added_tokens": []}))
+    ours = probe(tokenizer=published(SIGLIP), texts=texts)["plain"]
+    assert ours == reference.encode(renamed, texts)["plain"]
 
 
 def test_qwen_style_tokenizer(qwen):
@@ -111,6 +159,23 @@ def test_clip_style_tokenizer():
 def test_every_option(trained):
     for tokenizer in reference.variants(trained).values():
         assert_agrees(tokenizer.to_str(), 1000)
+
+
+def test_every_option_over_characters(over_characters):
+    for tokenizer in over_characters.values():
+        assert_agrees_over_characters(tokenizer.to_str(), 1000)
+
+
+@pytest.mark.parametrize("kind", ["gemma", "llama2", "metaspace", "siglip", "t5", "llama3"])
+def test_transformers_loads_files_that_add_tokens(kind, trained, over_characters, tmp_path):
+    tokenizer = over_characters.get(kind) or reference.variants(trained)[kind]
+    texts = [*reference.strings(4, 200), "a<loc0> b<loc1>"]
+    append = ["<loc0>", "<loc1>"]
+    answer = probe(tokenizer=tokenizer.to_str(), append=append, texts=texts, settings={})
+    loaded = AutoTokenizer.from_pretrained(write(tmp_path, answer["files"]))
+    whole = [answer["leading"] + ids + answer["trailing"] for ids in answer["template"]]
+    assert loaded(texts).input_ids == whole
+    assert answer["template"][-1][-1] == len(loaded) - 1
 
 
 @pytest.mark.parametrize("kind", ["bytes", "qwen", "qwen from vocab.json"])
