@@ -1,4 +1,4 @@
 include(engine.cmake)
-foreach(folder agent data draw eval hub inspect preflight rank serve sim)
+foreach(folder agent data draw eval hub inspect preflight rank rooms serve sim)
   add_subdirectory(${folder})
 endforeach()

@@ -46,14 +46,14 @@ struct CollectionOptions {
   // Or one type, such as "bedroom".
   std::string room_type = "all";
   // Only where there is no split file: the shares to hold out, chosen by the
-  // files' names. A positive one takes a scene at least, if one is left to train
-  // on.
+  // files' names. A positive one takes a scene at least, if one is left to
+  // train on.
   double validation_fraction = 0.1;
   double test_fraction = 0;
 };
 
-// Reads `folder`/scenes/*.json, or else `folder`/*.json. The splits are those of
-// splits/TYPE_splits.pkl or .json, or else of all_splits. Fails if a file is
+// Reads `folder`/scenes/*.json, or else `folder`/*.json. The splits are those
+// of splits/TYPE_splits.pkl or .json, or else of all_splits. Fails if a file is
 // bad, or if no scene is left.
 absl::StatusOr<Collection> OpenCollection(
     const fs::path& folder, const CollectionOptions& options = {});

@@ -12,8 +12,8 @@
 namespace vla::rooms {
 
 struct RoomPicture {
-  // Its objects are grey, its truth is outlined in green, and its request is the
-  // caption. A tick shows which way each object faces.
+  // Its objects are grey, its truth is outlined in green, and its request is
+  // the caption. A tick shows which way each object faces.
   Example example;
   // In orange.
   std::optional<Object> added = {};

@@ -30,8 +30,8 @@ struct Violation {
 class Geometry {
  public:
   // With an empty `mesh_folder`, measures boxes. Otherwise counts the voxels of
-  // JID/raw_model.glb or .gltf wherever the boxes show a violation, and fails if
-  // it cannot. A scaled jid with no folder of its own is scaled here.
+  // JID/raw_model.glb or .gltf wherever the boxes show a violation, and fails
+  // if it cannot. A scaled jid with no folder of its own is scaled here.
   explicit Geometry(fs::path mesh_folder = {},
                     int64_t cache_bytes = int64_t{512} << 20);
 

@@ -17,9 +17,9 @@ std::string UserText(const Example& example);
 std::string AnswerText(const Object& object);
 
 // Takes any bytes. An answer is one JSON object, with nothing but white space
-// around it, that has a `desc` that is not blank, sizes from 1 mm to kMaxMetres,
-// a `pos` within kMaxMetres, and a `rot` of length 0.5 to 2. Other keys, `jid`
-// among them, are ignored. The error says what is wrong.
+// around it, that has a `desc` that is not blank, sizes from 1 mm to
+// kMaxMetres, a `pos` within kMaxMetres, and a `rot` of length 0.5 to 2. Other
+// keys, `jid` among them, are ignored. The error says what is wrong.
 absl::StatusOr<Object> ParseAnswer(std::string_view text);
 
 }  // namespace vla::rooms

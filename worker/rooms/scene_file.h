@@ -18,7 +18,8 @@ inline constexpr int64_t kMaxSceneBytes = 1 << 20;
 absl::StatusOr<Scene> ParseScene(std::string_view text);
 // Errors name the file too.
 absl::StatusOr<Scene> ReadScene(const fs::path& path);
-// One entry of `objects`. Its `sampled_asset_jid` stands in for a missing `jid`.
+// One entry of `objects`. Its `sampled_asset_jid` stands in for a missing
+// `jid`.
 absl::StatusOr<Object> ObjectFromJson(const nlohmann::json& json);
 
 // With the keys in a prompt's order, and after them any `jid`.
