@@ -37,7 +37,8 @@ absl::Status ReadEntries(const fs::path& path, EntryReader read) {
     return absl::InvalidArgumentError(path.string() + " must be a JSON object");
   for (const auto& [key, value] : json.items()) {
     if (const absl::Status status = read(key, value); !status.ok())
-      return WithContext(status, path.string() + ": " + Quoted(key));
+      return WithContext(status,
+                         absl::StrCat(path.string(), ": ", Quoted(key)));
   }
   return absl::OkStatus();
 }
@@ -57,8 +58,8 @@ absl::Status AddAsset(Asset asset, const nlohmann::json& entry,
                       std::vector<Asset>& assets) {
   const auto size = entry.find("size");
   if (size == entry.end() || !size->is_array() || size->size() != 3 ||
-      !std::all_of(size->begin(), size->end(),
-                   [](const auto& item) { return item.is_number(); }))
+      !std::ranges::all_of(*size,
+                           [](const auto& item) { return item.is_number(); }))
     return absl::InvalidArgumentError("size must be [x, y, z] in metres");
   // Upstream retrieves by rounded sizes.
   for (int i = 0; i < 3; ++i) asset.size[i] = RoundLength((*size)[i]);

@@ -94,6 +94,29 @@ std::string CutTo(size_t length, std::string_view bytes) {
   return text::ToUtf8(shown);
 }
 
+// Leaves out a label that would run into an earlier one.
+void LabelObjects(const Scene& scene, const FloorView& view, Canvas& canvas) {
+  struct Label {
+    Point centre;
+    double half_width;
+  };
+  std::vector<Label> drawn;
+  for (const Object& object : scene.objects) {
+    const std::string kind = CutTo(14, KindOf(object.desc));
+    const Label label = {view({object.pos[0], object.pos[2]}),
+                         3.5 * static_cast<double>(kind.size())};
+    const auto collides = [&](const Label& other) {
+      return std::abs(other.centre.y - label.centre.y) < 12 &&
+             std::abs(other.centre.x - label.centre.x) <
+                 other.half_width + label.half_width;
+    };
+    if (std::ranges::any_of(drawn, collides)) continue;
+    drawn.push_back(label);
+    canvas.DrawText(kind, {label.centre.x, label.centre.y + 4},
+                    kPresentEdgeColor, 0.5);
+  }
+}
+
 }  // namespace
 
 Canvas DrawRoom(const RoomPicture& picture) {
@@ -115,11 +138,7 @@ Canvas DrawRoom(const RoomPicture& picture) {
     OutlineObject(*picture.added, view, kAddedEdgeColor, 3, canvas);
   if (picture.example.truth)
     OutlineObject(*picture.example.truth, view, kTruthColor, 1.8, canvas);
-  for (const Object& object : scene.objects) {
-    const Point centre = view({object.pos[0], object.pos[2]});
-    canvas.DrawText(CutTo(14, KindOf(object.desc)), {centre.x, centre.y + 4},
-                    kPresentEdgeColor, 0.5);
-  }
+  LabelObjects(scene, view, canvas);
 
   constexpr double kRight = kRoomPictureWidth;
   constexpr double kBottom = kRoomPictureHeight;

@@ -132,21 +132,22 @@ absl::StatusOr<const Asset*> Retriever::Find(const Object& object) const {
 }
 
 absl::Status Retriever::AssignAssets(Scene& scene) const {
-  for (auto object = scene.objects.begin(); object != scene.objects.end();
-       ++object) {
-    if (!object->jid.empty()) continue;
-    const auto like =
-        std::find_if(scene.objects.begin(), object, [&](const Object& other) {
-          return other.desc == object->desc &&
-                 SquaredDistance(other.size, object->size) <=
-                     kReuseDistance * kReuseDistance;
-        });
-    if (like != object) {
-      object->jid = like->jid;
+  // Those that reused no asset. Comparing with the rest would let sizes drift.
+  std::vector<const Object*> firsts;
+  for (Object& object : scene.objects) {
+    const auto like = std::ranges::find_if(firsts, [&](const Object* first) {
+      return first->desc == object.desc &&
+             SquaredDistance(first->size, object.size) <=
+                 kReuseDistance * kReuseDistance;
+    });
+    if (like != firsts.end()) {
+      if (object.jid.empty()) object.jid = (*like)->jid;
       continue;
     }
-    VLA_ASSIGN_OR_RETURN(const Asset* asset, Find(*object));
-    object->jid = asset->jid;
+    firsts.push_back(&object);
+    if (!object.jid.empty()) continue;
+    VLA_ASSIGN_OR_RETURN(const Asset* asset, Find(object));
+    object.jid = asset->jid;
   }
   return absl::OkStatus();
 }

@@ -22,9 +22,9 @@ absl::Status BadKey(std::string_view key, std::string_view remedy) {
 
 // Null where it is missing.
 const nlohmann::json& Member(const nlohmann::json& json, std::string_view key) {
-  static const auto* const kNull = new nlohmann::json();
+  static const auto* const missing = new nlohmann::json();
   const auto found = json.find(key);
-  return found == json.end() ? *kNull : *found;
+  return found == json.end() ? *missing : *found;
 }
 
 template <size_t Count>
@@ -35,7 +35,7 @@ absl::Status ReadNumbers(const nlohmann::json& json, std::string_view key,
            item.get<double>() <= kMaxMetres;
   };
   if (!json.is_array() || json.size() != Count ||
-      !std::all_of(json.begin(), json.end(), in_range)) {
+      !std::ranges::all_of(json, in_range)) {
     return BadKey(
         key, absl::StrCat(Count == 3 ? "[x, y, z] in metres"
                                      : "a quaternion [x, y, z, w]",

@@ -102,7 +102,8 @@ absl::Status AddSplit(const nlohmann::json& names, Split split,
     const std::string name = item;
     if (name.empty() || absl::StrContains(name, '/') ||
         absl::StrContains(name, '\0'))
-      return refuse(" has " + Quoted(name) + "; give a file's bare name");
+      return refuse(
+          absl::StrCat(" has ", Quoted(name), "; give a file's bare name"));
     const Room& room = rooms.emplace(name, Room{name, split}).first->second;
     if (room.split != split) {
       return refuse(absl::StrCat(" and ", SplitName(room.split), " both have ",
