@@ -1,6 +1,7 @@
 include(GoogleTest)
 
 add_subdirectory(engine)
+add_subdirectory(rooms)
 add_subdirectory(text)
 vla_library(vla_recording
   SOURCES support/pictures.cc support/recording.cc
