@@ -1,6 +1,6 @@
 vla_library(vla_models TORCH
-  SOURCES embodiments.cc families.cc flow_matching.cc lerobot_folder.cc model.cc
-          normalizer.cc sources.cc
+  SOURCES adapters.cc embodiments.cc families.cc flow_matching.cc hf_config.cc lerobot_folder.cc
+          model.cc normalizer.cc sentence_encoder.cc sources.cc
           act/export.cc act/family.cc act/loading.cc act/policy.cc act/transformer.cc
           lingbot/batcher.cc lingbot/config.cc lingbot/depth_head.cc lingbot/export.cc
           lingbot/family.cc lingbot/policy.cc lingbot/sources.cc lingbot/statistics.cc
