@@ -47,15 +47,17 @@ void CheckSource(const v1::DatasetSettings& dataset, const std::string& key,
   const v1::RoomsSettings& rooms = dataset.rooms();
   if (!dataset.has_path() && !rooms.has_generate())
     problems.push_back({key + ".path", "is missing; add it"});
-  if (rooms.has_generate() && (dataset.has_path() || rooms.has_catalogue() ||
-                               rooms.has_meshes() || rooms.room_type() != "all")) {
+  if (rooms.has_generate() &&
+      (dataset.has_path() || rooms.has_catalogue() || rooms.has_meshes() ||
+       rooms.room_type() != "all")) {
     problems.push_back({key + ".rooms.generate",
                         "makes its own rooms; remove it, or else path, "
                         "room_type, catalogue and meshes"});
   }
   if (rooms.has_meshes() && !rooms.has_text_model()) {
-    problems.push_back({key + ".rooms.meshes",
-                        "needs text_model, by which an answer's mesh is found; add that"});
+    problems.push_back(
+        {key + ".rooms.meshes",
+         "needs text_model, by which an answer's mesh is found; add that"});
   }
 }
 
@@ -101,8 +103,9 @@ void CheckSuitesDatasets(const v1::Job& job, std::vector<Problem>& problems) {
     const auto& choices = suite.has_validation() ? all : of_its_kind;
     if (choices.empty()) {
       problems.push_back({absl::StrCat("evaluation.suites.", i),
-           absl::StrCat("needs a data set of ", suite.has_rooms() ? "rooms" : "a robot",
-                        "; add one, or remove the suite")});
+                          absl::StrCat("needs a data set of ",
+                                       suite.has_rooms() ? "rooms" : "a robot",
+                                       "; add one, or remove the suite")});
       continue;
     }
     if (suite.has_dataset() ? std::ranges::count(choices, suite.dataset()) > 0
@@ -152,7 +155,8 @@ void CheckDatasets(const v1::Job& job, std::vector<Problem>& problems) {
 }
 
 bool HoldsConversations(const v1::DatasetSettings& dataset) {
-  return dataset.has_rooms() || absl::EndsWithIgnoreCase(dataset.path(), ".jsonl");
+  return dataset.has_rooms() ||
+         absl::EndsWithIgnoreCase(dataset.path(), ".jsonl");
 }
 
 std::string DatasetKey(int position) {

@@ -45,7 +45,8 @@ void ChooseBestByRooms(v1::EvaluationSettings& settings) {
   for (const v1::Suite& suite : settings.suites()) {
     const auto& splits = suite.rooms().splits();
     if (settings.has_best() || !suite.has_rooms() ||
-        (!splits.empty() && std::ranges::count(splits, v1::RoomsSuite::VALIDATION) == 0))
+        (!splits.empty() &&
+         std::ranges::count(splits, v1::RoomsSuite::VALIDATION) == 0))
       continue;
     v1::BestSettings& best = *settings.mutable_best();
     best.set_suite(suite.name());
@@ -86,8 +87,10 @@ void CheckBest(const v1::Job& job, std::vector<Problem>& problems) {
              (*suite)->has_validation() &&
              likeness != (best.direction() == v1::BestSettings::MAX)) {
     problems.push_back(
-        {"evaluation.best.direction", likeness ? "must be max, since a higher " + best.metric() + " is better" :
-         "must be min, since that is a loss or an error"});
+        {"evaluation.best.direction",
+         likeness
+             ? "must be max, since a higher " + best.metric() + " is better"
+             : "must be min, since that is a loss or an error"});
   } else if (best.has_patience() && (*suite)->every_steps() == 0 &&
              !(*suite)->has_every_epochs()) {
     problems.push_back(
@@ -141,7 +144,8 @@ void CheckSuites(const v1::Job& job, std::vector<Problem>& problems) {
                                              suite.name() +
                                              "; give each a name of its own"});
     }
-    if (suite.has_validation() && !HoldsEpisodesOut(job.data()) && !HasRooms(job.data())) {
+    if (suite.has_validation() && !HoldsEpisodesOut(job.data()) &&
+        !HasRooms(job.data())) {
       problems.push_back(
           {key, "needs held-out episodes; set data.validation_fraction"});
     }

@@ -67,7 +67,8 @@ absl::StatusOr<std::vector<std::string>> ListChanges(const v1::Job& before,
     changes.push_back(absl::StrCat(key, ": ", sides[0], " becomes ", sides[1]));
     const bool moves_data =
         key.starts_with("data.datasets.") && key.ends_with(".path");
-    const bool draws_differently = key.starts_with("model.") && absl::StrContains(key, ".sampling.");
+    const bool draws_differently =
+        key.starts_with("model.") && absl::StrContains(key, ".sampling.");
     const bool listed =
         moves_data || draws_differently ||
         std::ranges::any_of(kChangeable, [name = std::string_view(key)](

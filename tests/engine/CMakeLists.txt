@@ -2,8 +2,10 @@
 vla_library(vla_testing SOURCES ../support/testing.cc LINKS vla_base GTest::gmock_main)
 target_compile_definitions(vla_testing PRIVATE VLA_SOURCE_DIR="${VLA_ROOT}")
 
+vla_library(vla_engine_testing TORCH SOURCES ../support/engine.cc LINKS vla_testing vla_train)
+
 vla_program(engine_tests TORCH
-  SOURCES ../support/engine.cc act_reference_test.cc augmentation_test.cc
+  SOURCES act_reference_test.cc augmentation_test.cc
           checkpoint_test.cc collective_test.cc
           embodiments_test.cc family_test.cc pacing_test.cc parameter_store_test.cc plan_test.cc
           power_cut_test.cc safetensors_test.cc sharding_test.cc trainer_test.cc
@@ -11,4 +13,13 @@ vla_program(engine_tests TORCH
           lingbot_reference_test.cc lingbot_test.cc
           wall_x_files_test.cc wall_x_reference_test.cc wall_x_test.cc
           gr1_reference_test.cc gr1_test.cc
-  LINKS vla_testing vla_train)
+  LINKS vla_engine_testing)
+
+# TEMPORARY
+vla_program(family_tests TORCH SOURCES family_test.cc LINKS vla_engine_testing)
+foreach(name foreact lm lora pi0)
+  file(GLOB sources CONFIGURE_DEPENDS ${name}*_test.cc)
+  if(sources)
+    vla_program(${name}_tests TORCH SOURCES ${sources} LINKS vla_engine_testing)
+  endif()
+endforeach()

@@ -25,7 +25,8 @@ class ConversationFile final : public ConversationSet {
   // Of the lines, and the sizes of their pictures.
   uint32_t fingerprint() const override { return static_cast<uint32_t>(sum_); }
 
-  absl::StatusOr<Conversation> Read(size_t episode, Decoder& decoder) const override;
+  absl::StatusOr<Conversation> Read(size_t episode,
+                                    Decoder& decoder) const override;
 
  private:
   explicit ConversationFile(FileReader file) : file_(std::move(file)) {}

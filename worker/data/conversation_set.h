@@ -19,9 +19,11 @@ class ConversationSet {
   virtual const std::vector<Episode>& episodes() const = 0;
   virtual uint32_t fingerprint() const = 0;
 
-  virtual absl::StatusOr<Conversation> Read(size_t episode, Decoder& decoder) const = 0;
+  virtual absl::StatusOr<Conversation> Read(size_t episode,
+                                            Decoder& decoder) const = 0;
   // See Samples::makers. The set outlives it.
-  virtual ExerciseMaker MakerOf(size_t /*episode*/, bool /*for_training*/) const {
+  virtual ExerciseMaker MakerOf(size_t /*episode*/,
+                                bool /*for_training*/) const {
     return nullptr;
   }
 };

@@ -109,7 +109,8 @@ struct Wanted {
 };
 
 // Opens in place a LeRobot data set of version 2.0, 2.1 or 3.0, a CALVIN folder
-// or GR-1's LMDB, or a folder of LeRobot data sets, and checks that every row has its frames.
+// or GR-1's LMDB, or a folder of LeRobot data sets, and checks that every row
+// has its frames.
 absl::StatusOr<std::unique_ptr<Dataset>> OpenDataset(const fs::path& root,
                                                      const Wanted& wanted = {});
 

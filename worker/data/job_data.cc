@@ -58,13 +58,16 @@ std::string_view BytesOf(const std::vector<Number>& numbers) {
 }
 
 absl::StatusOr<std::unique_ptr<ConversationSet>> OpenConversations(
-    const v1::Job& job, const v1::DatasetSettings& settings, EpisodeChoice& choice) {
+    const v1::Job& job, const v1::DatasetSettings& settings,
+    EpisodeChoice& choice) {
   const auto wanted = [&](int64_t number) { return choice.Wants(number); };
   if (settings.has_rooms()) {
-    const bool cuda = job.resources().device() == v1::Resources::CUDA && at::hasCUDA();
+    const bool cuda =
+        job.resources().device() == v1::Resources::CUDA && at::hasCUDA();
     return RoomSet::Open(settings, cuda ? at::kCUDA : at::kCPU, wanted);
   }
-  VLA_ASSIGN_OR_RETURN(ConversationFile file, ConversationFile::Open(settings.path(), wanted));
+  VLA_ASSIGN_OR_RETURN(ConversationFile file,
+                       ConversationFile::Open(settings.path(), wanted));
   return std::make_unique<ConversationFile>(std::move(file));
 }
 
@@ -80,16 +83,18 @@ absl::StatusOr<std::unique_ptr<JobData>> JobData::Open(const v1::Job& job) {
   data->resizes_ = family_resizes || !data->image_size_.empty();
   if (family_resizes && !data->image_size_.empty()) {
     return absl::InvalidArgumentError(
-        "data.image_size: this model gives each view a size of its own; remove this key");
+        "data.image_size: this model gives each view a size of its own; remove "
+        "this key");
   }
   for (const v1::DatasetSettings& dataset : settings.datasets())
     VLA_RETURN_IF_ERROR(data->AddSource(job, dataset));
   VLA_RETURN_IF_ERROR(UniteFeatures(settings, profile));
-  VLA_ASSIGN_OR_RETURN(
-      data->needs_,
-      WithContext(FamilyOf(job).Needs(job, profile),
-                  settings.datasets_size() == 1 && settings.datasets(0).has_path() ? settings.datasets(0).path()
-                                                : "data.datasets"));
+  VLA_ASSIGN_OR_RETURN(data->needs_,
+                       WithContext(FamilyOf(job).Needs(job, profile),
+                                   settings.datasets_size() == 1 &&
+                                           settings.datasets(0).has_path()
+                                       ? settings.datasets(0).path()
+                                       : "data.datasets"));
   VLA_RETURN_IF_ERROR(FitToNeeds(settings, data->needs_, profile));
   std::ranges::copy(data->needs_.warnings, std::back_inserter(data->warnings_));
   for (int i = 0; i < settings.datasets_size(); ++i) {
@@ -107,7 +112,8 @@ absl::StatusOr<std::unique_ptr<JobData>> JobData::Open(const v1::Job& job) {
   return data;
 }
 
-absl::Status JobData::AddSource(const v1::Job& job, const v1::DatasetSettings& settings) {
+absl::Status JobData::AddSource(const v1::Job& job,
+                                const v1::DatasetSettings& settings) {
   const std::string key = DatasetKey(profile_.datasets_size());
   Source& source = sources_.emplace_back();
   v1::DatasetProfile& profile = *profile_.add_datasets();
@@ -132,7 +138,8 @@ absl::Status JobData::AddSource(const v1::Job& job, const v1::DatasetSettings& s
 
 absl::Status JobData::ReadRows(int dataset) {
   Source& source = sources_[dataset];
-  if (const auto* rooms = dynamic_cast<const RoomSet*>(conversations(dataset))) {
+  if (const auto* rooms =
+          dynamic_cast<const RoomSet*>(conversations(dataset))) {
     for (const std::string& warning : rooms->warnings()) Warn(dataset, warning);
   }
   if (!source.dataset) return absl::OkStatus();
@@ -215,14 +222,20 @@ absl::StatusOr<std::vector<Episode>> JobData::Split(
     }
   }
   if (unusable > 0)
-    Warn(dataset, "left out " + Counted(unusable, "episode") + " with no instruction");
+    Warn(dataset,
+         "left out " + Counted(unusable, "episode") + " with no instruction");
   if (training.empty()) {
-    return absl::FailedPreconditionError(DatasetKey(dataset) +
-        ": every episode that has an instruction is held out; lower data.validation_fraction");
+    return absl::FailedPreconditionError(
+        DatasetKey(dataset) +
+        ": every episode that has an instruction is held out; lower "
+        "data.validation_fraction");
   }
-  if (settings.datasets(dataset).has_rooms() && profile.validation_episodes().empty()) {
-    return absl::FailedPreconditionError(DatasetKey(dataset) +
-        ": no split file holds any of these rooms out for validation; set data.validation_fraction");
+  if (settings.datasets(dataset).has_rooms() &&
+      profile.validation_episodes().empty()) {
+    return absl::FailedPreconditionError(
+        DatasetKey(dataset) +
+        ": no split file holds any of these rooms out for validation; set "
+        "data.validation_fraction");
   }
   profile.set_training_samples(training_.samples - earlier_samples);
   profile_.set_training_samples(training_.samples);
@@ -310,7 +323,8 @@ bool JobData::IsUsable(int dataset, const Episode& episode) const {
 void JobData::AddEpisode(int dataset, size_t episode, Part& part) const {
   const Episode& own = episodes(dataset)[episode];
   const double fps = own.fps > 0 ? own.fps : profile_.datasets(dataset).fps();
-  const int64_t stride = std::max<int64_t>(1, std::llround(fps * needs_.seconds_between_samples));
+  const int64_t stride =
+      std::max<int64_t>(1, std::llround(fps * needs_.seconds_between_samples));
   const int64_t samples = (own.length - 1) / stride + 1;
   part.runs.push_back({dataset, episode, part.samples, stride, samples});
   part.samples += samples;

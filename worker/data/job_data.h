@@ -36,7 +36,9 @@ class JobData final : public SampleSource {
       int64_t stride;
       int64_t samples;
 
-      int64_t RowOf(int64_t sample) const { return (sample - first_sample) * stride; }
+      int64_t RowOf(int64_t sample) const {
+        return (sample - first_sample) * stride;
+      }
     };
     const Run& RunOf(int64_t sample) const;
 
@@ -65,7 +67,8 @@ class JobData final : public SampleSource {
     TextColumn tasks;
   };
 
-  absl::Status AddSource(const v1::Job& job, const v1::DatasetSettings& settings);
+  absl::Status AddSource(const v1::Job& job,
+                         const v1::DatasetSettings& settings);
   void AddEpisode(int dataset, size_t episode, Part& part) const;
   bool IsUsable(int dataset, const Episode& episode) const;
   absl::Status ReadRows(int dataset);

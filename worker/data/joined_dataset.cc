@@ -22,8 +22,10 @@ class JoinedDataset final : public Dataset {
     if (members_.empty()) contents_ = member->contents();
     const double fps = member->contents().fps();
     if (fps != contents_.fps()) {
-      warnings_.push_back(absl::StrCat(name, " has ", FormatNumber(fps),
-          " frames a second, and the first data set ", FormatNumber(contents_.fps())));
+      warnings_.push_back(
+          absl::StrCat(name, " has ", FormatNumber(fps),
+                       " frames a second, and the first data set ",
+                       FormatNumber(contents_.fps())));
     }
     for (const std::string& warning : member->warnings())
       warnings_.push_back(absl::StrCat(name, ": ", warning));
@@ -42,12 +44,15 @@ class JoinedDataset final : public Dataset {
   const v1::DatasetProfile& contents() const override { return contents_; }
   const std::vector<Alias>& aliases() const override { return aliases_; }
   const std::vector<Episode>& episodes() const override { return episodes_; }
-  const std::vector<std::string>& warnings() const override { return warnings_; }
+  const std::vector<std::string>& warnings() const override {
+    return warnings_;
+  }
 
   uint32_t CameraFingerprint() const override {
     absl::crc32c_t sum{0};
     for (const auto& member : members_)
-      sum = absl::ExtendCrc32c(sum, absl::StrCat(member->CameraFingerprint(), ";"));
+      sum = absl::ExtendCrc32c(sum,
+                               absl::StrCat(member->CameraFingerprint(), ";"));
     return static_cast<uint32_t>(sum);
   }
 
@@ -59,7 +64,8 @@ class JoinedDataset final : public Dataset {
       for (const auto& [name, column] : own) {
         Column& joined = all[name];
         joined.width = column.width;
-        joined.values.insert(joined.values.end(), column.values.begin(), column.values.end());
+        joined.values.insert(joined.values.end(), column.values.begin(),
+                             column.values.end());
       }
     }
     return all;
@@ -102,7 +108,8 @@ class JoinedDataset final : public Dataset {
     FrameReader& ReaderOf(size_t& episode) {
       constexpr size_t kMostReaders = 4;
       const auto& firsts = all_.first_episodes_;
-      const size_t member = std::ranges::upper_bound(firsts, episode) - firsts.begin() - 1;
+      const size_t member =
+          std::ranges::upper_bound(firsts, episode) - firsts.begin() - 1;
       episode -= firsts[member];
       if (!readers_.contains(member)) {
         if (readers_.size() == kMostReaders) readers_.erase(readers_.begin());
@@ -115,7 +122,8 @@ class JoinedDataset final : public Dataset {
     std::map<size_t, std::unique_ptr<FrameReader>> readers_;
   };
 
-  void KeepWhatItShares(const std::string& name, const v1::DatasetProfile& own) {
+  void KeepWhatItShares(const std::string& name,
+                        const v1::DatasetProfile& own) {
     for (const v1::Feature& feature :
          std::exchange(*contents_.mutable_features(), {})) {
       const v1::Feature* same = FindFeature(own, feature.name());
@@ -123,8 +131,9 @@ class JoinedDataset final : public Dataset {
           same->vector().width() == feature.vector().width()) {
         *contents_.add_features() = feature;
       } else {
-        warnings_.push_back(absl::StrCat("left out ", feature.name(), ", which ",
-                                         name, " lacks, or has in another shape"));
+        warnings_.push_back(absl::StrCat("left out ", feature.name(),
+                                         ", which ", name,
+                                         " lacks, or has in another shape"));
       }
     }
   }
@@ -144,7 +153,8 @@ std::vector<fs::path> DatasetsIn(const fs::path& root) {
   std::error_code ignored;
   std::vector<fs::path> folders;
   for (const auto& entry : fs::directory_iterator(root, ignored)) {
-    if (entry.is_directory(ignored) && !entry.path().filename().native().starts_with('.'))
+    if (entry.is_directory(ignored) &&
+        !entry.path().filename().native().starts_with('.'))
       folders.push_back(entry.path());
   }
   const auto is_dataset = [](const fs::path& folder) {
@@ -158,8 +168,9 @@ std::vector<fs::path> DatasetsIn(const fs::path& root) {
 absl::StatusOr<std::unique_ptr<Dataset>> OpenJoined(
     const std::vector<fs::path>& members, const Wanted& wanted) {
   if (members.size() > kMostMembers) {
-    return absl::InvalidArgumentError(absl::StrCat(members[0].parent_path().string(),
-        " exceeds the limit of ", kMostMembers, " data sets"));
+    return absl::InvalidArgumentError(
+        absl::StrCat(members[0].parent_path().string(),
+                     " exceeds the limit of ", kMostMembers, " data sets"));
   }
   auto joined = std::make_unique<JoinedDataset>();
   int64_t first_index = 0;
@@ -173,10 +184,12 @@ absl::StatusOr<std::unique_ptr<Dataset>> OpenJoined(
       any_wanted |= is_wanted;
       return is_wanted;
     };
-    absl::StatusOr<std::unique_ptr<StoredDataset>> member = StoredDataset::OpenAsItIs(path, own);
+    absl::StatusOr<std::unique_ptr<StoredDataset>> member =
+        StoredDataset::OpenAsItIs(path, own);
     if (any_wanted || count == 0) {
       VLA_RETURN_IF_ERROR(member.status());
-      VLA_RETURN_IF_ERROR(WithContext((*member)->findings().Verdict(), path.string()));
+      VLA_RETURN_IF_ERROR(
+          WithContext((*member)->findings().Verdict(), path.string()));
       joined->Add(path.filename(), *std::move(member), first_index);
     }
     first_index += count;

@@ -79,7 +79,8 @@ void KeepNeeded(const v1::Normalization& chosen, const DataNeeds& needs,
     v1::Feature& feature = *kept.Add() = *found;
     if (window.target)
       feature.mutable_target()->set_width(found->vector().width());
-    if (feature.has_camera()) feature.mutable_camera()->MergeFrom(window.camera);
+    if (feature.has_camera())
+      feature.mutable_camera()->MergeFrom(window.camera);
     if (!feature.has_vector()) continue;
     v1::Feature::Vector& vector = *feature.mutable_vector();
     vector.set_normalization(window.normalization);
@@ -121,7 +122,8 @@ absl::Status FitDataset(const v1::DataSettings& settings,
   if (!FindFeature(model, kAction) &&
       std::ranges::none_of(dataset.features(), &v1::Feature::has_camera)) {
     return absl::FailedPreconditionError(
-        "it has none of the model's cameras; name them with `cameras`, or remove it");
+        "it has none of the model's cameras; name them with `cameras`, or "
+        "remove it");
   }
   const auto state = std::ranges::find(needs.windows, kState, &Window::feature);
   if (action && !action->vector().origins().empty() &&

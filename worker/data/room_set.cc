@@ -12,7 +12,8 @@ namespace {
 
 class SiglipEmbedder final : public rooms::TextEmbedder {
  public:
-  explicit SiglipEmbedder(SentenceEncoder encoder) : encoder_(std::move(encoder)) {}
+  explicit SiglipEmbedder(SentenceEncoder encoder)
+      : encoder_(std::move(encoder)) {}
 
   absl::StatusOr<std::vector<std::vector<float>>> Embed(
       std::span<const std::string> texts) const override {
@@ -35,7 +36,8 @@ bool AnythingFits(const Conversation& /*conversation*/) { return true; }
 Conversation ConversationOf(const rooms::Example& example) {
   Conversation turns = {{Turn::Role::kUser, {rooms::UserText(example)}}};
   if (example.truth)
-    turns.push_back({Turn::Role::kAssistant, {rooms::AnswerText(*example.truth)}});
+    turns.push_back(
+        {Turn::Role::kAssistant, {rooms::AnswerText(*example.truth)}});
   return turns;
 }
 
@@ -53,22 +55,24 @@ absl::StatusOr<std::unique_ptr<RoomSet>> RoomSet::Open(
     if (split == rooms::Split::kTest) {
       set->test_rooms_.push_back(i);
     } else {
-      set->episodes_.push_back(
-          {i, std::ssize(set->episodes_), 1, split == rooms::Split::kValidation});
+      set->episodes_.push_back({i, std::ssize(set->episodes_), 1,
+                                split == rooms::Split::kValidation});
     }
   }
   if (set->episodes_.empty())
     return absl::InvalidArgumentError("it has no scene to train on");
   if (const int64_t empty = set->collection_.empty_scenes; empty > 0)
-    set->warnings_.push_back("left out " + Counted(empty, "scene") + " with no object");
-  set->fingerprint_ = set->collection_.Fingerprint() ^ set->catalogue_.Fingerprint();
+    set->warnings_.push_back("left out " + Counted(empty, "scene") +
+                             " with no object");
+  set->fingerprint_ =
+      set->collection_.Fingerprint() ^ set->catalogue_.Fingerprint();
   return set;
 }
 
 rooms::CatalogueOptions RoomSet::CatalogueOptions(bool with_embeddings) const {
   const v1::RoomsSettings& own = settings_.rooms();
-  return {own.has_catalogue() ? own.catalogue() : settings_.path(), own.meshes(),
-          with_embeddings};
+  return {own.has_catalogue() ? own.catalogue() : settings_.path(),
+          own.meshes(), with_embeddings};
 }
 
 absl::Status RoomSet::ReadRooms() {
@@ -80,9 +84,12 @@ absl::Status RoomSet::ReadRooms() {
     return absl::OkStatus();
   }
   // Without split files, the job's own keys hold scenes out.
-  VLA_ASSIGN_OR_RETURN(collection_, rooms::OpenCollection(settings_.path(),
-                       {.room_type = own.room_type(), .validation_fraction = 0}));
-  VLA_ASSIGN_OR_RETURN(catalogue_, rooms::OpenCatalogue(CatalogueOptions(false), collection_));
+  VLA_ASSIGN_OR_RETURN(
+      collection_,
+      rooms::OpenCollection(settings_.path(), {.room_type = own.room_type(),
+                                               .validation_fraction = 0}));
+  VLA_ASSIGN_OR_RETURN(
+      catalogue_, rooms::OpenCatalogue(CatalogueOptions(false), collection_));
   return absl::OkStatus();
 }
 
@@ -90,17 +97,22 @@ absl::Status RoomSet::MakeJudge() const {
   const v1::RoomsSettings& own = settings_.rooms();
   const rooms::Catalogue* catalogue = &catalogue_;
   if (own.has_text_model()) {
-    VLA_ASSIGN_OR_RETURN(SentenceEncoder encoder,
-        WithContext(SentenceEncoder::Load(own.text_model(), device_), "rooms.text_model"));
+    VLA_ASSIGN_OR_RETURN(
+        SentenceEncoder encoder,
+        WithContext(SentenceEncoder::Load(own.text_model(), device_),
+                    "rooms.text_model"));
     embedder_ = std::make_unique<SiglipEmbedder>(std::move(encoder));
   }
   if (own.has_text_model() && !own.has_generate()) {
-    VLA_ASSIGN_OR_RETURN(embedded_catalogue_,
-                         rooms::OpenCatalogue(CatalogueOptions(true), collection_));
+    VLA_ASSIGN_OR_RETURN(
+        embedded_catalogue_,
+        rooms::OpenCatalogue(CatalogueOptions(true), collection_));
     catalogue = &embedded_catalogue_;
   }
   const v1::RoomsSettings::Reward& reward = own.reward();
-  VLA_ASSIGN_OR_RETURN(judge_, rooms::Judge::Create(*catalogue, embedder_.get(),
+  VLA_ASSIGN_OR_RETURN(
+      judge_,
+      rooms::Judge::Create(*catalogue, embedder_.get(),
                            {.max_delta_pbl = reward.max_delta_pbl(),
                             .min_pms = reward.min_pms(),
                             .max_size_distance = reward.max_size_distance(),
@@ -114,7 +126,8 @@ absl::StatusOr<const rooms::Judge*> RoomSet::judge() const {
   return judge_.get();
 }
 
-absl::StatusOr<rooms::Example> RoomSet::Draw(int64_t room, uint64_t seed, bool augment,
+absl::StatusOr<rooms::Example> RoomSet::Draw(
+    int64_t room, uint64_t seed, bool augment,
     absl::FunctionRef<bool(const Conversation&)> fits) const {
   const v1::RoomsSettings& own = settings_.rooms();
   rooms::ExampleOptions options = {own.simple_descriptions(), augment};
@@ -123,11 +136,14 @@ absl::StatusOr<rooms::Example> RoomSet::Draw(int64_t room, uint64_t seed, bool a
       collection_.rooms[room].scene, catalogue_, options, seed,
       [&](const rooms::Example& drawn) { return fits(ConversationOf(drawn)); });
   if (example.ok()) return example;
-  return absl::InvalidArgumentError(absl::StrCat(
-      NameOf(room), " is too long for the model even when it is empty; raise its max_length"));
+  return absl::InvalidArgumentError(
+      absl::StrCat(NameOf(room),
+                   " is too long for the model even when it is empty; raise "
+                   "its max_length"));
 }
 
-absl::StatusOr<rooms::Example> RoomSet::FixedExample(int64_t room, int64_t seed,
+absl::StatusOr<rooms::Example> RoomSet::FixedExample(
+    int64_t room, int64_t seed,
     absl::FunctionRef<bool(const Conversation&)> fits) const {
   const auto& frozen = collection_.rooms[room].frozen;
   const auto found = frozen.find(seed);
@@ -136,12 +152,17 @@ absl::StatusOr<rooms::Example> RoomSet::FixedExample(int64_t room, int64_t seed,
                 /*augment=*/false, fits);
   }
   return WithContext(rooms::Shortened(settings_.rooms().simple_descriptions()
-                           ? rooms::WithSimpleDescriptions(found->second, catalogue_)
-                           : found->second,
-      [&](const rooms::Example& kept) { return fits(ConversationOf(kept)); }), NameOf(room));
+                                          ? rooms::WithSimpleDescriptions(
+                                                found->second, catalogue_)
+                                          : found->second,
+                                      [&](const rooms::Example& kept) {
+                                        return fits(ConversationOf(kept));
+                                      }),
+                     NameOf(room));
 }
 
-absl::StatusOr<Conversation> RoomSet::Read(size_t episode, Decoder& /*decoder*/) const {
+absl::StatusOr<Conversation> RoomSet::Read(size_t episode,
+                                           Decoder& /*decoder*/) const {
   VLA_ASSIGN_OR_RETURN(const rooms::Example example,
                        FixedExample(episodes_[episode].index, 0, AnythingFits));
   return ConversationOf(example);
@@ -158,11 +179,15 @@ absl::StatusOr<std::vector<Grade>> RoomSet::GradeAll(
 }
 
 ExerciseMaker RoomSet::MakerOf(size_t episode, bool for_training) const {
-  return [=, this](uint64_t seed, absl::FunctionRef<bool(const Conversation&)> fits)
+  return [=, this](uint64_t seed,
+                   absl::FunctionRef<bool(const Conversation&)> fits)
              -> absl::StatusOr<Exercise> {
-    VLA_ASSIGN_OR_RETURN(const rooms::Example example,
-        Draw(episodes_[episode].index, seed, for_training && settings_.rooms().augment(), fits));
-    return Exercise{ConversationOf(example), std::bind_front(&RoomSet::GradeAll, this, example)};
+    VLA_ASSIGN_OR_RETURN(
+        const rooms::Example example,
+        Draw(episodes_[episode].index, seed,
+             for_training && settings_.rooms().augment(), fits));
+    return Exercise{ConversationOf(example),
+                    std::bind_front(&RoomSet::GradeAll, this, example)};
   };
 }
 

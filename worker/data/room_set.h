@@ -29,16 +29,20 @@ class RoomSet final : public ConversationSet {
 
   const std::vector<Episode>& episodes() const override { return episodes_; }
   uint32_t fingerprint() const override { return fingerprint_; }
-  absl::StatusOr<Conversation> Read(size_t episode, Decoder& decoder) const override;
+  absl::StatusOr<Conversation> Read(size_t episode,
+                                    Decoder& decoder) const override;
   ExerciseMaker MakerOf(size_t episode, bool for_training) const override;
 
   // Places in the collection.
   const std::vector<int64_t>& test_rooms() const { return test_rooms_; }
-  const std::string& NameOf(int64_t room) const { return collection_.rooms[room].name; }
+  const std::string& NameOf(int64_t room) const {
+    return collection_.rooms[room].name;
+  }
   const std::vector<std::string>& warnings() const { return warnings_; }
 
   // The split file's example for that seed, or else one that is drawn.
-  absl::StatusOr<rooms::Example> FixedExample(int64_t room, int64_t seed,
+  absl::StatusOr<rooms::Example> FixedExample(
+      int64_t room, int64_t seed,
       absl::FunctionRef<bool(const Conversation&)> fits) const;
   // Its text model and embeddings are read at the first call, which supervised
   // training never makes.
@@ -50,9 +54,11 @@ class RoomSet final : public ConversationSet {
   absl::Status ReadRooms();
   rooms::CatalogueOptions CatalogueOptions(bool with_embeddings) const;
   absl::Status MakeJudge() const;
-  absl::StatusOr<rooms::Example> Draw(int64_t room, uint64_t seed, bool augment,
+  absl::StatusOr<rooms::Example> Draw(
+      int64_t room, uint64_t seed, bool augment,
       absl::FunctionRef<bool(const Conversation&)> fits) const;
-  absl::StatusOr<std::vector<Grade>> GradeAll(const rooms::Example& example,
+  absl::StatusOr<std::vector<Grade>> GradeAll(
+      const rooms::Example& example,
       std::span<const std::string> answers) const;
 
   v1::DatasetSettings settings_;

@@ -42,7 +42,8 @@ class JobData::Reader final : public SampleReader {
       if (const auto& file = data_.sources_[run.dataset].conversations) {
         VLA_ASSIGN_OR_RETURN(samples.conversations[i],
                              file->Read(run.episode, decoder_));
-        samples.makers[i] = file->MakerOf(run.episode, &part_ == &data_.training_);
+        samples.makers[i] =
+            file->MakerOf(run.episode, &part_ == &data_.training_);
       }
       for (const Window& window : windows)
         VLA_RETURN_IF_ERROR(
@@ -98,7 +99,9 @@ class JobData::Reader final : public SampleReader {
     auto padding = samples.tensors.at(PaddingKey(window.feature))
                        .accessor<bool, 2>()[sample];
     for (int64_t i = 0; i < std::ssize(window.offsets); ++i) {
-      const int64_t wanted = window.offsets[i] == kLastRow ? episode.length - 1 : present + window.offsets[i];
+      const int64_t wanted = window.offsets[i] == kLastRow
+                                 ? episode.length - 1
+                                 : present + window.offsets[i];
       const int64_t frame = std::clamp<int64_t>(wanted, 0, episode.length - 1);
       padding[i] = frame != wanted;
       if (own->has_camera()) {

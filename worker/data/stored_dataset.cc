@@ -24,10 +24,13 @@ TextColumn TextColumnBuilder::Finish() && { return std::move(column_); }
 
 absl::StatusOr<std::unique_ptr<StoredDataset>> StoredDataset::OpenAsItIs(
     const fs::path& root, const Wanted& wanted) {
-  if (const std::vector<fs::path> members = DatasetsIn(root); !members.empty()) {
+  if (const std::vector<fs::path> members = DatasetsIn(root);
+      !members.empty()) {
     return absl::InvalidArgumentError(absl::StrCat(
-        root.string(), " is a folder of ", Counted(std::ssize(members), "data set"),
-        ", which a job takes as one. Here, give each in turn, such as ", members[0].string()));
+        root.string(), " is a folder of ",
+        Counted(std::ssize(members), "data set"),
+        ", which a job takes as one. Here, give each in turn, such as ",
+        members[0].string()));
   }
   if (!Exists(root / "meta")) {
     if (IsCalvinLmdb(root)) return OpenCalvin(OpenCalvinLmdb, root, wanted);

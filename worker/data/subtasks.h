@@ -9,7 +9,8 @@ namespace vla {
 
 // Gives each row all of its episode's instructions, in the order in which they
 // first come, joined by "; ".
-TextColumn JoinByEpisode(const TextColumn& tasks, const std::vector<Episode>& episodes);
+TextColumn JoinByEpisode(const TextColumn& tasks,
+                         const std::vector<Episode>& episodes);
 
 }  // namespace vla
 

@@ -27,7 +27,8 @@ struct Chunks {
 class ActionScorer final : public Scorer {
  public:
   ActionScorer(HeldOut& held_out, const Model& model)
-      : held_out_(held_out), model_(model),
+      : held_out_(held_out),
+        model_(model),
         action_(FindFeature(held_out.dataset(), kAction)->vector()) {}
 
   absl::Status Add(const HeldOutBatch& batch) override {
@@ -37,7 +38,7 @@ class ActionScorer final : public Scorer {
   }
 
   Scores Report() const override {
- Scores scores;
+    Scores scores;
     const auto report = [&](const std::string& suffix,
                             const at::Tensor& dimensions,
                             std::map<std::string, double>& values) {
@@ -50,8 +51,7 @@ class ActionScorer final : public Scorer {
     };
     report("", at::arange(action_.width()), scores.overall);
     if (invalid_chunks_ > 0)
-      scores.overall["invalid_chunk_rate"] =
-          invalid_chunks_ / chunks_;
+      scores.overall["invalid_chunk_rate"] = invalid_chunks_ / chunks_;
     for (int i = 0; i < action_.width(); ++i)
       report("/dim/" + NameOf(i), at::tensor(i), scores.by_dimension);
     for (const v1::DimensionGroup& group : action_.groups()) {
@@ -60,14 +60,16 @@ class ActionScorer final : public Scorer {
                                     group.dimensions().end())),
              scores.by_group);
     }
-  return scores;
-}
+    return scores;
+  }
 
   absl::Status Draw(v1::EvaluationResult& result) override {
     VLA_RETURN_IF_ERROR(Plot(held_out_.NewPicture("actions", result)));
-    return held_out_.DrawFrames([&](const HeldOutBatch& some) {
+    return held_out_.DrawFrames(
+        [&](const HeldOutBatch& some) {
           return model_.Illustrate(held_out_.Prepare(some.samples, some.seeds));
-        }, result);
+        },
+        result);
   }
 
  private:
@@ -83,12 +85,13 @@ class ActionScorer final : public Scorer {
         absl::StrFormat(
             "Step %d: the actions of held-out episode %d of %s by frame, "
             "predicted every %s",
-            held_out_.task().checkpoint.manifest().step(), episode.index, held_out_.dataset().name(),
-            Counted(horizon_, "frame")),
+            held_out_.task().checkpoint.manifest().step(), episode.index,
+            held_out_.dataset().name(), Counted(horizon_, "frame")),
         {{"recorded", {0.2, 0.2, 0.25}}, {"predicted", {0.92, 0.42, 0.05}}}};
     for (int i = 0; i < std::min(action_.width(), kPlottedDimensions); ++i)
       chart.panels.push_back({NameOf(i), {{0}}});
-    VLA_RETURN_IF_ERROR(held_out_.ForEachBatch(starts, [&](const HeldOutBatch& some) {
+    VLA_RETURN_IF_ERROR(
+        held_out_.ForEachBatch(starts, [&](const HeldOutBatch& some) {
           VLA_ASSIGN_OR_RETURN(const Chunks chunks, Predict(some));
           for (int64_t i = 0; i < chunks.padding.size(0); ++i)
             AddToChart(chunks, i, chart);
@@ -103,8 +106,8 @@ class ActionScorer final : public Scorer {
     const int64_t history = model_.execution().history;
     std::vector<int64_t> starts;
     for (const int64_t number : numbers) {
-      starts.push_back(
-          std::max(held_out_.part().RunOf(number).first_sample, number - (history - 1)));
+      starts.push_back(std::max(held_out_.part().RunOf(number).first_sample,
+                                number - (history - 1)));
     }
     VLA_ASSIGN_OR_RETURN(Samples samples, held_out_.Read(starts));
     const at::Tensor present =
@@ -133,8 +136,7 @@ class ActionScorer final : public Scorer {
     const at::Tensor recorded = samples.tensors.extract(kAction).mapped();
     const at::Tensor padding =
         samples.tensors.extract(PaddingKey(kAction)).mapped();
-    const Batch batch =
-        held_out_.Prepare(std::move(samples), some.seeds);
+    const Batch batch = held_out_.Prepare(std::move(samples), some.seeds);
     const auto own = [&](const at::Tensor& actions) {
       return actions.index_select(2, SlotsOf(action_)).to(at::kDouble);
     };

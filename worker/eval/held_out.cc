@@ -37,15 +37,18 @@ HeldOut::HeldOut(const EvaluationTask& task, const Model& model,
   at::set_num_threads(threads);
 }
 
-absl::Status HeldOut::ForEachBatch(std::span<const int64_t> numbers,
+absl::Status HeldOut::ForEachBatch(
+    std::span<const int64_t> numbers,
     absl::FunctionRef<absl::Status(const HeldOutBatch&)> visit) {
   const size_t batch_size = task_.job.train().micro_batch_size();
   while (!numbers.empty()) {
-    HeldOutBatch batch = {numbers.first(std::min(batch_size, numbers.size())), {}, {}};
+    HeldOutBatch batch = {
+        numbers.first(std::min(batch_size, numbers.size())), {}, {}};
     numbers = numbers.subspan(batch.numbers.size());
     // Not by the job's seed, so that runs can be compared on the same noise.
     for (const int64_t sample : batch.numbers)
-      batch.seeds.push_back(DeriveSeed("validation noise", {static_cast<uint64_t>(sample)}));
+      batch.seeds.push_back(
+          DeriveSeed("validation noise", {static_cast<uint64_t>(sample)}));
     VLA_ASSIGN_OR_RETURN(batch.samples, reader_->Read(batch.numbers));
     VLA_RETURN_IF_ERROR(model_.Pose(batch.samples, batch.seeds).status());
     VLA_RETURN_IF_ERROR(visit(batch));
@@ -57,15 +60,18 @@ Batch HeldOut::Prepare(Samples samples, std::span<const uint64_t> seeds) const {
   return ToDevice(model_.Prepare(std::move(samples), seeds), task_.device);
 }
 
-fs::path HeldOut::NewPicture(const std::string& stem, v1::EvaluationResult& result) const {
+fs::path HeldOut::NewPicture(const std::string& stem,
+                             v1::EvaluationResult& result) const {
   const bool mixture = model_.data().datasets_size() > 1;
-  const std::string name = absl::StrCat(stem, mixture ? "-" + dataset().name() : "", ".png");
+  const std::string name =
+      absl::StrCat(stem, mixture ? "-" + dataset().name() : "", ".png");
   result.add_media(name);
   return task_.folder / name;
 }
 
 absl::Status HeldOut::DrawFrames(
-    absl::FunctionRef<std::vector<Illustration>(const HeldOutBatch&)> illustrate,
+    absl::FunctionRef<std::vector<Illustration>(const HeldOutBatch&)>
+        illustrate,
     v1::EvaluationResult& result) {
   constexpr size_t kRows = 6;
   const size_t count = std::min(kRows, part_.runs.size());
@@ -74,20 +80,22 @@ absl::Status HeldOut::DrawFrames(
   for (size_t row = 0; row < count; ++row) {
     const JobData::Part::Run& run = part_.runs[row * part_.runs.size() / count];
     const int64_t number = run.first_sample + run.samples / 8;
-    captions.push_back(absl::StrCat("Episode ", EpisodeOf(run).index, ", from frame ",
-                                    run.RowOf(number)));
-    VLA_RETURN_IF_ERROR(ForEachBatch({&number, 1}, [&](const HeldOutBatch& one) {
-      std::vector<Illustration> more = illustrate(one);
-      for (size_t i = 0; i < columns.size(); ++i)
-        more[i].pictures = at::cat({columns[i].pictures, more[i].pictures});
-      columns = std::move(more);
-      for (const std::string& task : one.samples.tasks)
-        absl::StrAppend(&captions.back(), ": ", task);
-      return absl::OkStatus();
-    }));
+    captions.push_back(absl::StrCat("Episode ", EpisodeOf(run).index,
+                                    ", from frame ", run.RowOf(number)));
+    VLA_RETURN_IF_ERROR(
+        ForEachBatch({&number, 1}, [&](const HeldOutBatch& one) {
+          std::vector<Illustration> more = illustrate(one);
+          for (size_t i = 0; i < columns.size(); ++i)
+            more[i].pictures = at::cat({columns[i].pictures, more[i].pictures});
+          columns = std::move(more);
+          for (const std::string& task : one.samples.tasks)
+            absl::StrAppend(&captions.back(), ": ", task);
+          return absl::OkStatus();
+        }));
     if (columns.empty()) return absl::OkStatus();
   }
-  return WriteIllustrations(absl::StrCat("Step ", task_.checkpoint.manifest().step(),
+  return WriteIllustrations(
+      absl::StrCat("Step ", task_.checkpoint.manifest().step(),
                    ": held-out episodes of ", dataset().name()),
       columns, captions, NewPicture("frames", result));
 }

@@ -16,7 +16,8 @@
 namespace vla {
 
 // Refuses data that has changed since the checkpoint, unless the job allows it.
-absl::StatusOr<std::unique_ptr<JobData>> OpenUnchangedData(const EvaluationTask& task);
+absl::StatusOr<std::unique_ptr<JobData>> OpenUnchangedData(
+    const EvaluationTask& task);
 
 // Some of a part's samples, with the same seeds in every evaluation.
 struct HeldOutBatch {
@@ -40,18 +41,23 @@ class HeldOut {
     return data_.episodes(run.dataset)[run.episode];
   }
 
-  absl::StatusOr<Samples> Read(std::span<const int64_t> numbers) { return reader_->Read(numbers); }
-  absl::Status ForEachBatch(std::span<const int64_t> numbers,
-                            absl::FunctionRef<absl::Status(const HeldOutBatch&)> visit);
+  absl::StatusOr<Samples> Read(std::span<const int64_t> numbers) {
+    return reader_->Read(numbers);
+  }
+  absl::Status ForEachBatch(
+      std::span<const int64_t> numbers,
+      absl::FunctionRef<absl::Status(const HeldOutBatch&)> visit);
   // On the task's device.
   Batch Prepare(Samples samples, std::span<const uint64_t> seeds) const;
 
   // For a picture of this data set, which it adds to the media: STEM.png, or in
   // a mixture STEM-NAME.png.
-  fs::path NewPicture(const std::string& stem, v1::EvaluationResult& result) const;
+  fs::path NewPicture(const std::string& stem,
+                      v1::EvaluationResult& result) const;
   // Draws what `illustrate` gives for samples early in a few episodes, if any.
   absl::Status DrawFrames(
-      absl::FunctionRef<std::vector<Illustration>(const HeldOutBatch&)> illustrate,
+      absl::FunctionRef<std::vector<Illustration>(const HeldOutBatch&)>
+          illustrate,
       v1::EvaluationResult& result);
 
  private:
@@ -84,7 +90,8 @@ class Scorer {
 
 // Each is in the file of its name.
 std::unique_ptr<Scorer> NewActionScorer(HeldOut& held_out, const Model& model);
-std::unique_ptr<Scorer> NewPictureScorer(HeldOut& held_out, const PictureModel& model);
+std::unique_ptr<Scorer> NewPictureScorer(HeldOut& held_out,
+                                         const PictureModel& model);
 
 }  // namespace vla
 

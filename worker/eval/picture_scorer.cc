@@ -22,8 +22,10 @@ class PictureScorer final : public Scorer {
       const at::Tensor& frames = batch.samples.tensors.at(camera->name());
       const auto add = [&](const std::string& ending, const at::Tensor& guess) {
         auto& sums = sums_[camera->camera().view()];
-        sums["psnr" + ending] += nn::Psnr(guess, frames.select(1, -1)).sum().item<double>();
-        sums["ssim" + ending] += nn::Ssim(guess, frames.select(1, -1)).sum().item<double>();
+        sums["psnr" + ending] +=
+            nn::Psnr(guess, frames.select(1, -1)).sum().item<double>();
+        sums["ssim" + ending] +=
+            nn::Ssim(guess, frames.select(1, -1)).sum().item<double>();
       };
       add("", predicted.at(camera->name()));
       // A model that only reproduces the present has no such baseline.
@@ -39,32 +41,38 @@ class PictureScorer final : public Scorer {
     for (const auto& [view, sums] : sums_) {
       for (const auto& [name, sum] : sums) {
         scores.overall[name] += sum / samples_ / views;
-        if (views > 1) scores.by_group[absl::StrCat(name, "/view/", view)] = sum / samples_;
+        if (views > 1)
+          scores.by_group[absl::StrCat(name, "/view/", view)] = sum / samples_;
       }
     }
     return scores;
   }
 
   absl::Status Draw(v1::EvaluationResult& result) override {
-    return held_out_.DrawFrames([&](const HeldOutBatch& some) {
+    return held_out_.DrawFrames(
+        [&](const HeldOutBatch& some) {
           const TensorMap predicted = Predict(some);
           std::vector<Illustration> columns;
           for (const v1::Feature* camera : cameras_) {
             const at::Tensor& frames = some.samples.tensors.at(camera->name());
             const std::string view = camera->camera().view() + ": ";
             columns.push_back({view + "source", frames.select(1, 0)});
-            columns.push_back({view + "prediction", predicted.at(camera->name())});
-            if (frames.size(1) > 1) columns.push_back({view + "truth", frames.select(1, -1)});
+            columns.push_back(
+                {view + "prediction", predicted.at(camera->name())});
+            if (frames.size(1) > 1)
+              columns.push_back({view + "truth", frames.select(1, -1)});
           }
           return columns;
-        }, result);
+        },
+        result);
   }
 
  private:
   TensorMap Predict(const HeldOutBatch& batch) const {
     Samples present = batch.samples;
     for (auto& [key, window] : present.tensors) window = window.narrow(1, 0, 1);
-    return model_.PredictPictures(held_out_.Prepare(std::move(present), batch.seeds), {});
+    return model_.PredictPictures(
+        held_out_.Prepare(std::move(present), batch.seeds), {});
   }
 
   HeldOut& held_out_;
@@ -77,7 +85,8 @@ class PictureScorer final : public Scorer {
 
 }  // namespace
 
-std::unique_ptr<Scorer> NewPictureScorer(HeldOut& held_out, const PictureModel& model) {
+std::unique_ptr<Scorer> NewPictureScorer(HeldOut& held_out,
+                                         const PictureModel& model) {
   return std::make_unique<PictureScorer>(held_out, model);
 }
 

@@ -17,7 +17,8 @@ constexpr int kVideoSize = 256;
 
 absl::Status CheckFit(const TrainedPolicy& policy) {
   if (!FindFeature(policy.robot(), kAction))
-    return absl::FailedPreconditionError("this suite needs a model that predicts actions");
+    return absl::FailedPreconditionError(
+        "this suite needs a model that predicts actions");
   for (const v1::Feature& feature : policy.robot().features()) {
     if (feature.has_text() || feature.has_target()) continue;
     const v1::Feature* offered =

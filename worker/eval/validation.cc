@@ -20,10 +20,12 @@ struct Findings : Scores {
 std::unique_ptr<Scorer> ScorerFor(HeldOut& held_out, const Model& model) {
   if (held_out.dataset().conversations()) return nullptr;
   const auto* draws = dynamic_cast<const PictureModel*>(&model);
-  return draws ? NewPictureScorer(held_out, *draws) : NewActionScorer(held_out, model);
+  return draws ? NewPictureScorer(held_out, *draws)
+               : NewActionScorer(held_out, model);
 }
 
-absl::StatusOr<Findings> Measure(HeldOut& held_out, const Model& model, Scorer* scorer) {
+absl::StatusOr<Findings> Measure(HeldOut& held_out, const Model& model,
+                                 Scorer* scorer) {
   const EvaluationTask& task = held_out.task();
   const int64_t all = held_out.part().samples;
   Findings findings;
@@ -31,12 +33,15 @@ absl::StatusOr<Findings> Measure(HeldOut& held_out, const Model& model, Scorer* 
   std::vector<int64_t> numbers(findings.samples);
   for (int64_t i = 0; i < findings.samples; ++i)
     numbers[i] = (2 * i + 1) * all / (2 * findings.samples);
-  VLA_RETURN_IF_ERROR(held_out.ForEachBatch(numbers, [&](const HeldOutBatch& some) {
+  VLA_RETURN_IF_ERROR(
+      held_out.ForEachBatch(numbers, [&](const HeldOutBatch& some) {
         const Batch batch = model.Prepare(some.samples, some.seeds);
         const Batch on_device = ToDevice(batch, task.device);
-        findings.loss_sums = findings.loss_sums +
+        findings.loss_sums =
+            findings.loss_sums +
             SumByDataset(model, on_device, model.LossSums(on_device)).cpu();
-        findings.loss_counts = findings.loss_counts +
+        findings.loss_counts =
+            findings.loss_counts +
             SumByDataset(model, batch, model.LossCounts(batch));
         return scorer ? scorer->Add(some) : absl::OkStatus();
       }));

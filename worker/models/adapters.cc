@@ -40,7 +40,8 @@ absl::Status IdlePattern(std::string_view key, const std::string& pattern,
   return absl::InvalidArgumentError(absl::StrCat(
       "train.lora.", key, ": ", Quoted(pattern),
       " matches nothing that the model trains. The names of its linear layers "
-      "and embeddings end in ", absl::StrJoin(candidates, ", ")));
+      "and embeddings end in ",
+      absl::StrJoin(candidates, ", ")));
 }
 
 // base + left * right, in fp32, a few rows at a time.
@@ -50,7 +51,8 @@ absl::StatusOr<StoredTensor> LazySum(const StoredTensor& base,
   const auto row_bytes = static_cast<int64_t>(sizeof(float)) * right.size(1);
   const auto read = [=](int64_t offset, std::span<char> out) -> absl::Status {
     const int64_t first = offset / row_bytes;
-    const int64_t count = (offset + std::ssize(out) - 1) / row_bytes + 1 - first;
+    const int64_t count =
+        (offset + std::ssize(out) - 1) / row_bytes + 1 - first;
     const at::Tensor rows = at::empty({count, right.size(1)}, at::kFloat);
     VLA_RETURN_IF_ERROR(base.Narrow(0, first, count).ReadInto(rows));
     // In double, so that it does not matter how the rows are cut.
@@ -80,21 +82,25 @@ bool IsTarget(const v1::LoraSettings& settings, const std::string& module,
 }
 
 bool IsSaved(const v1::LoraSettings& settings, const std::string& tensor) {
-  return std::ranges::any_of(settings.modules_to_save(),
+  return std::ranges::any_of(
+      settings.modules_to_save(),
       [&](const std::string& pattern) { return Saves(pattern, tensor); });
 }
 
 absl::Status AddAdapters(const v1::LoraSettings& settings, Model& model) {
   std::set<std::string> trained;
   for (const nn::Weight& weight : model.Weights()) {
-    if (weight.is_parameter && !nn::IsCopy(weight.name) && !model.GroupOf(weight).frozen())
+    if (weight.is_parameter && !nn::IsCopy(weight.name) &&
+        !model.GroupOf(weight).frozen())
       trained.insert(weight.name);
   }
   std::set<std::string> endings;
-  std::set<std::string> idle(settings.targets().begin(), settings.targets().end());
+  std::set<std::string> idle(settings.targets().begin(),
+                             settings.targets().end());
   for (const auto& [prefix, child] : model.Descendants()) {
     auto* matrix = dynamic_cast<nn::Matrix*>(child);
-    if (matrix == nullptr || !trained.contains(prefix + matrix->name())) continue;
+    if (matrix == nullptr || !trained.contains(prefix + matrix->name()))
+      continue;
     const std::string module = ModuleOf(prefix);
     endings.insert(module.substr(module.rfind('.') + 1));
     if (!IsTarget(settings, module, matrix->kind())) continue;
@@ -131,15 +137,18 @@ std::vector<AdaptedMatrix> AdaptedMatrices(const Model& model) {
     const auto* matrix = dynamic_cast<const nn::Matrix*>(child);
     if (matrix == nullptr || !matrix->adapted()) continue;
     adapted.push_back({ModuleOf(prefix), prefix + matrix->name(),
-                       prefix + matrix->down_name(), prefix + matrix->up_name(), *matrix});
+                       prefix + matrix->down_name(), prefix + matrix->up_name(),
+                       *matrix});
   }
   return adapted;
 }
 
 absl::Status MergeAdapters(const Model& model, StoredTensors& weights) {
   for (const AdaptedMatrix& adapted : AdaptedMatrices(model)) {
-    VLA_ASSIGN_OR_RETURN(at::Tensor down, weights.extract(adapted.down).mapped().Read());
-    VLA_ASSIGN_OR_RETURN(at::Tensor up, weights.extract(adapted.up).mapped().Read());
+    VLA_ASSIGN_OR_RETURN(at::Tensor down,
+                         weights.extract(adapted.down).mapped().Read());
+    VLA_ASSIGN_OR_RETURN(at::Tensor up,
+                         weights.extract(adapted.up).mapped().Read());
     down = down.to(at::kDouble);
     up = up.to(at::kDouble) * adapted.matrix.scale();
     StoredTensor& base = weights.at(adapted.weight);

@@ -27,7 +27,6 @@ absl::Status ReadFields(const Json& object, google::protobuf::Message& message);
 absl::Status ExpectIfGiven(const Json& object, std::string_view key,
                            const Json& supported);
 
-
 // Refuses a `value` of `key` that is no multiple of `unit`, which is `what`.
 absl::Status CheckMultiple(std::string_view key, int value,
                            std::string_view what, int unit);

@@ -41,8 +41,8 @@ inline void NeedTask(const v1::DataProfile& offered, DataNeeds& needs) {
 
 // `needs` with the window of actions, which the data must have.
 inline absl::StatusOr<DataNeeds> WithActions(std::string_view family,
-                                const v1::DataProfile& offered, Window actions,
-                                DataNeeds needs) {
+                                             const v1::DataProfile& offered,
+                                             Window actions, DataNeeds needs) {
   const v1::Feature* action = FindFeature(offered, kAction);
   if (action == nullptr || !action->has_vector())
     return Lacks(family, "a column named action", offered);

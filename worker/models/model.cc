@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "worker/models/adapters.h"
-
 namespace vla {
 
 namespace {
@@ -19,8 +17,11 @@ absl::StatusOr<std::vector<Grader>> Model::Pose(
   std::vector<Grader> graders(samples.datasets.size());
   for (size_t i = 0; i < samples.makers.size(); ++i) {
     if (!samples.makers[i]) continue;
-    VLA_ASSIGN_OR_RETURN(Exercise exercise,
-        samples.makers[i](seeds[i], [this](const Conversation& drawn) { return Fits(drawn); }));
+    VLA_ASSIGN_OR_RETURN(
+        Exercise exercise,
+        samples.makers[i](seeds[i], [this](const Conversation& drawn) {
+          return Fits(drawn);
+        }));
     samples.conversations[i] = std::move(exercise.conversation);
     graders[i] = std::move(exercise.grader);
   }
@@ -57,14 +58,6 @@ TensorMap Model::Tensors() const {
     if (!nn::IsCopy(weight.name)) tensors[weight.name] = weight.tensor;
   }
   return tensors;
-}
-
-absl::StatusOr<std::unique_ptr<Model>> BuildModel(const v1::Job& job,
-    const v1::DataProfile& data, const Assets& assets) {
-  VLA_ASSIGN_OR_RETURN(std::unique_ptr<Model> model, FamilyOf(job).Build(job, data, assets));
-  if (job.train().has_lora())
-    VLA_RETURN_IF_ERROR(AddAdapters(job.train().lora(), *model));
-  return model;
 }
 
 at::Tensor UnknownActions(const TensorMap& normalized) {

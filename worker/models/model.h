@@ -71,8 +71,8 @@ class Model : public nn::Module {
 
   // Has the samples' makers draw their conversations, and returns a grader for
   // each sample, which may be null. Thread-safe.
-  absl::StatusOr<std::vector<Grader>> Pose(Samples& samples,
-                                           std::span<const uint64_t> seeds) const;
+  absl::StatusOr<std::vector<Grader>> Pose(
+      Samples& samples, std::span<const uint64_t> seeds) const;
   // Makes the model's input, on the CPU. Samples with no action give a batch
   // for Predict(), and others one for the losses. Whatever is random about
   // sample i comes from `seeds[i]`. Thread-safe.
@@ -83,8 +83,8 @@ class Model : public nn::Module {
   // Then, in training, a batch goes through this before its losses. It runs the
   // explorer's blocks in any order, without gradients, and returns tensors on
   // the CPU to add to the batch, which is on the model's device.
-  virtual absl::StatusOr<TensorMap> Explore(const Batch& /*batch*/,
-      std::span<const Grader> /*graders*/) const {
+  virtual absl::StatusOr<TensorMap> Explore(
+      const Batch& /*batch*/, std::span<const Grader> /*graders*/) const {
     return TensorMap();
   }
 
@@ -198,7 +198,8 @@ class Family {
 const Family& FamilyOf(const v1::Job& job);
 // Family::Build(), with any adapters of `train.lora`.
 absl::StatusOr<std::unique_ptr<Model>> BuildModel(const v1::Job& job,
-    const v1::DataProfile& data, const Assets& assets);
+                                                  const v1::DataProfile& data,
+                                                  const Assets& assets);
 
 // [n, horizon, width], bool: the recorded actions that are padded or absent.
 at::Tensor UnknownActions(const TensorMap& normalized);

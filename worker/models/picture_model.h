@@ -15,8 +15,8 @@ class PictureModel : public Model {
   // By camera, [n, height, width, 3], uint8, on the CPU. `batch` is on the
   // model's device, and is made of windows that have only the present frame.
   // What `changes` gives replaces the job's settings.
-  virtual TensorMap PredictPictures(const Batch& batch,
-                                    const v1::PictureSampling& changes) const = 0;
+  virtual TensorMap PredictPictures(
+      const Batch& batch, const v1::PictureSampling& changes) const = 0;
 };
 
 }  // namespace vla

@@ -20,15 +20,19 @@ absl::StatusOr<std::unique_ptr<nn::SiglipText>> LoadSiglipText(
 // SigLIP's text tower with its tokenizer, for inference in fp32. Thread-safe.
 class SentenceEncoder {
  public:
-  static absl::StatusOr<SentenceEncoder> Load(const fs::path& folder, at::Device device);
+  static absl::StatusOr<SentenceEncoder> Load(const fs::path& folder,
+                                              at::Device device);
 
   // [n, width], of unit length, on the CPU. The padding is masked.
   // REQUIRES: there is a text.
   at::Tensor Encode(std::span<const std::string> texts) const;
 
  private:
-  SentenceEncoder(std::unique_ptr<nn::SiglipText> tower, Tokenizer tokenizer, at::Device device)
-      : tower_(std::move(tower)), tokenizer_(std::move(tokenizer)), device_(device) {}
+  SentenceEncoder(std::unique_ptr<nn::SiglipText> tower, Tokenizer tokenizer,
+                  at::Device device)
+      : tower_(std::move(tower)),
+        tokenizer_(std::move(tokenizer)),
+        device_(device) {}
 
   std::unique_ptr<nn::SiglipText> tower_;
   Tokenizer tokenizer_;

@@ -105,7 +105,8 @@ absl::Status SkimEvenly(const SampleSource& source, bool conversations,
 }
 
 absl::StatusOr<Tokenizer> ReadTokenizer(const fs::path& file) {
-  VLA_ASSIGN_OR_RETURN(const std::string json, ReadFile(file, Tokenizer::kMaxFileBytes));
+  VLA_ASSIGN_OR_RETURN(const std::string json,
+                       ReadFile(file, Tokenizer::kMaxFileBytes));
   return WithContext(Tokenizer::FromJson(json), file.string());
 }
 
@@ -157,9 +158,9 @@ absl::StatusOr<int> FitVocabulary(std::string_view key, int given,
                                   const Tokenizer& tokenizer) {
   if (given == 0) return static_cast<int>(tokenizer.size());
   if (tokenizer.size() <= given) return given;
-  return absl::InvalidArgumentError(
-      absl::StrCat(key, " is ", given, ", but the tokenizer has ",
-                   tokenizer.size(), " tokens; raise it, or check tokenizer_path"));
+  return absl::InvalidArgumentError(absl::StrCat(
+      key, " is ", given, ", but the tokenizer has ", tokenizer.size(),
+      " tokens; raise it, or check tokenizer_path"));
 }
 
 std::vector<int64_t> EncodeLeniently(const Tokenizer& tokenizer,
@@ -181,7 +182,9 @@ PaddedIds PadIds(std::span<const std::vector<int64_t>> rows) {
   }
   const at::Tensor real =
       at::arange(std::ranges::max(lengths)) < at::tensor(lengths).unsqueeze(1);
-  return {at::zeros(real.sizes(), at::kLong).masked_scatter_(real, at::tensor(ids)), real};
+  return {
+      at::zeros(real.sizes(), at::kLong).masked_scatter_(real, at::tensor(ids)),
+      real};
 }
 
 }  // namespace vla

@@ -11,7 +11,7 @@ MultiheadAttention::MultiheadAttention(int64_t width, int64_t heads,
     : heads_(heads),
       dropout_(dropout),
       input_(Add<Matrix>("", Matrix::Kind::kLinear, width, 3 * width,
-                                 XavierUniform(width, 3 * width), "in_proj_weight")),
+                         XavierUniform(width, 3 * width), "in_proj_weight")),
       input_bias_(AddParameter("in_proj_bias", {3 * width}, Constant(0))),
       output_(Add<Linear>("out_proj", width, width, std::move(output_weight),
                           Constant(0))) {}

@@ -54,13 +54,15 @@ DecoderLayer::DecoderLayer(const DecoderShape& shape, int64_t number) {
 
   mlp_norm_ = add_norm("post_attention_layernorm");
   if (shape.gemma2) {
-    after_attention_ = std::exchange(mlp_norm_, add_norm("pre_feedforward_layernorm"));
+    after_attention_ =
+        std::exchange(mlp_norm_, add_norm("pre_feedforward_layernorm"));
     after_mlp_ = add_norm("post_feedforward_layernorm");
     scoring_ = shape.gemma2->scoring;
     if (number % 2 == 0) window_ = shape.gemma2->window;
   }
-  plain_.mlp = Add<GatedMlp>(shape.expert ? "moe.experts.0" : "mlp", width,
-                             shape.mlp_width, weights, kNoBias, shape.gemma2 ? Activation::kTanhGelu : Activation::kSilu);
+  plain_.mlp = Add<GatedMlp>(
+      shape.expert ? "moe.experts.0" : "mlp", width, shape.mlp_width, weights,
+      kNoBias, shape.gemma2 ? Activation::kTanhGelu : Activation::kSilu);
   if (shape.expert) {
     expert_.mlp_width = shape.expert->width;
     expert_.mlp = Add<GatedMlp>("moe.experts.1", shape.expert->width,
@@ -87,12 +89,13 @@ at::Tensor DecoderLayer::Forward(const at::Tensor& x, const DecoderPass& pass,
             route->attention->Memory(normed, rotation));
         if (in[2].defined() && in[2].numel() == 0)
           return {in[0].new_empty({0, in[0].size(2)}), all.keys, all.values};
-        const at::Tensor attended =
-            Mix(route->attention->Queries(normed, rotation), all, in[1], packed);
+        const at::Tensor attended = Mix(
+            route->attention->Queries(normed, rotation), all, in[1], packed);
         return {Transform(Pick(in[0], in[2]), *route, Pick(attended, in[2])),
                 all.keys, all.values};
       });
-  memory = {outputs[1], outputs[2], std::max<int64_t>(memory.room - x.size(1), 0)};
+  memory = {outputs[1], outputs[2],
+            std::max<int64_t>(memory.room - x.size(1), 0)};
   return outputs[0];
 }
 
@@ -123,7 +126,8 @@ Decoder::Decoder(const DecoderShape& shape)
                                 Normal(shape.deviation))) {
   for (int64_t i = 0; i < shape.layers; ++i)
     layers_.push_back(Add<DecoderLayer>(absl::StrCat("layers.", i), shape, i));
-  norm_ = Add<RmsNorm>("norm", shape.attention.width, shape.norm_epsilon, NormsOf(shape));
+  norm_ = Add<RmsNorm>("norm", shape.attention.width, shape.norm_epsilon,
+                       NormsOf(shape));
 }
 
 at::Tensor Decoder::Forward(const DecoderPass& pass, Cache& cache) const {
@@ -136,7 +140,8 @@ Tensors Decoder::Forward(const std::vector<DecoderPass>& passes,
   Tensors tokens;
   for (const DecoderPass& pass : passes) {
     rotations.emplace_back(RotaryAngles(pass.positions, shape_.rotary_sections,
-                                        shape_.rotary_base, shape_.rotary_stretch));
+                                        shape_.rotary_base,
+                                        shape_.rotary_stretch));
     tokens.push_back(pass.inputs);
   }
   cache.resize(layers_.size());

@@ -29,8 +29,8 @@ class Dino::Layer : public Block {
   explicit Layer(const Shape& shape)
       : heads_(shape.heads),
         attention_norm_(Add<LayerNorm>("norm1", shape.width)),
-        input_(Add<Matrix>("attn.qkv", Matrix::Kind::kLinear, shape.width, 3 * shape.width,
-                                   Normal(shape.deviation))),
+        input_(Add<Matrix>("attn.qkv", Matrix::Kind::kLinear, shape.width,
+                           3 * shape.width, Normal(shape.deviation))),
         input_bias_(
             AddParameter("attn.qkv.bias", {3 * shape.width}, Constant(0))),
         bias_mask_(
@@ -59,10 +59,10 @@ class Dino::Layer : public Block {
 
  private:
   at::Tensor Attend(const at::Tensor& x, const Rotation& rotation) const {
-    const Tensors parts = input_->Apply(attention_norm_->Forward(x),
-                                     input_bias_ * bias_mask_)
-                              .unflatten(2, {3, heads_, -1})
-                              .unbind(2);
+    const Tensors parts =
+        input_->Apply(attention_norm_->Forward(x), input_bias_ * bias_mask_)
+            .unflatten(2, {3, heads_, -1})
+            .unbind(2);
     return output_->Forward(at::scaled_dot_product_attention(
                                 rotation.Apply(parts[0]).transpose(1, 2),
                                 rotation.Apply(parts[1]).transpose(1, 2),

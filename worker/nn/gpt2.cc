@@ -21,8 +21,7 @@ Gpt2::Gpt2(const Shape& shape)
 
 at::Tensor Gpt2::Forward(const at::Tensor& inputs, const at::Tensor& positions,
                          const at::Tensor& visible) const {
-  const at::Tensor placed =
-      inputs + positions_->Rows(positions);
+  const at::Tensor placed = inputs + positions_->Rows(positions);
   return norm_->Forward(
       layers_->Forward(at::dropout(placed, dropout_, training()), visible));
 }

@@ -46,12 +46,14 @@ RmsNorm::RmsNorm(int64_t width, double epsilon, Form form)
     : epsilon_(epsilon),
       centered_(form == Form::kCentered),
       weight_(AddParameter("weight", {width}, Constant(centered_ ? 0 : 1))) {
-  if (form == Form::kWithBias) bias_ = AddParameter("bias", {width}, Constant(0));
+  if (form == Form::kWithBias)
+    bias_ = AddParameter("bias", {width}, Constant(0));
 }
 
 at::Tensor RmsNorm::Forward(const at::Tensor& x) const {
-  const at::Tensor normed = at::rms_norm(x.to(at::kFloat), weight_.sizes(),
-                      centered_ ? 1 + weight_ : weight_, epsilon_);
+  const at::Tensor normed =
+      at::rms_norm(x.to(at::kFloat), weight_.sizes(),
+                   centered_ ? 1 + weight_ : weight_, epsilon_);
   return bias_.defined() ? normed + bias_ : normed;
 }
 
@@ -76,9 +78,12 @@ Conv2d::Conv2d(const Shape& shape) : Conv2d(shape, nullptr) {
 
 Conv2d::Conv2d(const Shape& shape, Init weight)
     : shape_(shape),
-      weight_(AddParameter(
-          "weight", {shape.outputs, shape.inputs / shape.groups, shape.kernel, shape.kernel},
-          weight ? std::move(weight) : FanInUniform(FanIn(shape)), at::MemoryFormat::ChannelsLast)) {}
+      weight_(
+          AddParameter("weight",
+                       {shape.outputs, shape.inputs / shape.groups,
+                        shape.kernel, shape.kernel},
+                       weight ? std::move(weight) : FanInUniform(FanIn(shape)),
+                       at::MemoryFormat::ChannelsLast)) {}
 
 at::Tensor Conv2d::Forward(const at::Tensor& x) const {
   const int64_t padding = shape_.dilation * (shape_.kernel / 2);

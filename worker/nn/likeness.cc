@@ -8,7 +8,8 @@ at::Tensor Psnr(const at::Tensor& a, const at::Tensor& b) {
 }
 
 at::Tensor Ssim(const at::Tensor& a, const at::Tensor& b) {
-  at::Tensor window = at::exp(at::arange(-5, 6, at::kDouble).square() / (-2 * 1.5 * 1.5));
+  at::Tensor window =
+      at::exp(at::arange(-5, 6, at::kDouble).square() / (-2 * 1.5 * 1.5));
   window /= window.sum();
   const auto blur = [&](at::Tensor x) {
     for (const int axis : {1, 2}) {
@@ -28,8 +29,10 @@ at::Tensor Ssim(const at::Tensor& a, const at::Tensor& b) {
   const at::Tensor squares = mean_x.square() + mean_y.square();
   constexpr double kOfMeans = 0.01 * 0.01;
   constexpr double kOfVariances = 0.03 * 0.03;
-  return ((2 * product + kOfMeans) * (2 * (blur(x * y) - product) + kOfVariances) /
-          ((squares + kOfMeans) * (blur(x * x + y * y) - squares + kOfVariances)))
+  return ((2 * product + kOfMeans) *
+          (2 * (blur(x * y) - product) + kOfVariances) /
+          ((squares + kOfMeans) *
+           (blur(x * x + y * y) - squares + kOfVariances)))
       .mean({1, 2, 3});
 }
 

@@ -11,8 +11,8 @@ namespace vla::nn {
 // In dB. It stops at that of the rounding to bytes, 58.9, so stays finite.
 at::Tensor Psnr(const at::Tensor& a, const at::Tensor& b);
 
-// With a Gaussian window of 11 pixels and a deviation of 1.5, which the pictures
-// must have room for.
+// With a Gaussian window of 11 pixels and a deviation of 1.5, which the
+// pictures must have room for.
 at::Tensor Ssim(const at::Tensor& a, const at::Tensor& b);
 
 }  // namespace vla::nn

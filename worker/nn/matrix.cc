@@ -49,8 +49,8 @@ at::Tensor Matrix::Apply(const at::Tensor& x, const at::Tensor& bias,
   const auto part = [&](const at::Tensor& all) {
     return count == all.size(0) ? all : all.narrow(0, first, count);
   };
-  at::Tensor y = at::linear(
-      x, part(kind_ == Kind::kLinear ? weight_ : weight_.t()), bias);
+  at::Tensor y =
+      at::linear(x, part(kind_ == Kind::kLinear ? weight_ : weight_.t()), bias);
   if (!Changes()) return y;
   const bool drops = training() && adapter_mode == AdapterScope::Mode::kUsual;
   const at::Tensor low =

@@ -36,7 +36,9 @@ struct Weight {
 // A tensor whose name starts so is a frozen copy of the first values of the one
 // that the rest names. Only training needs it.
 inline constexpr std::string_view kCopyPrefix = "reference.";
-inline bool IsCopy(std::string_view name) { return name.starts_with(kCopyPrefix); }
+inline bool IsCopy(std::string_view name) {
+  return name.starts_with(kCopyPrefix);
+}
 std::string OriginalName(const Weight& weight);
 
 // Float, on the CPU. They depend only on `seed`, the name and the shape.

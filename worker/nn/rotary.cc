@@ -14,7 +14,7 @@ at::Tensor RotaryFrequencies(int64_t count, double base, at::Device device) {
 
 at::Tensor RotaryAngles(const at::Tensor& positions,
                         std::span<const int64_t> sections, double base,
- const std::optional<RotaryStretch>& stretch) {
+                        const std::optional<RotaryStretch>& stretch) {
   at::Tensor frequencies = RotaryFrequencies(
       std::reduce(sections.begin(), sections.end()), base, positions.device());
   if (stretch) {

@@ -27,7 +27,7 @@ struct RotaryStretch {
 // with axis 0, and so on. Returns [..., their sum].
 at::Tensor RotaryAngles(const at::Tensor& positions,
                         std::span<const int64_t> sections, double base,
- const std::optional<RotaryStretch>& stretch = {});
+                        const std::optional<RotaryStretch>& stretch = {});
 
 // Turns channels i and i + size / 2 of every head by angle i, in fp32.
 class Rotation {

@@ -12,10 +12,11 @@ at::Tensor AttendWithCap(const at::Tensor& queries, const KeyValues& memory,
   const double scale = scoring.scale.value_or(1 / std::sqrt(queries.size(3)));
   const at::Tensor scores =
       at::matmul(queries, memory.keys.transpose(2, 3)).to(at::kFloat);
-  return at::matmul((*scoring.cap * at::tanh(scores * (scale / *scoring.cap)))
-                        .masked_fill(~mask, std::numeric_limits<float>::lowest())
-                        .softmax(-1),
-                    memory.values);
+  return at::matmul(
+      (*scoring.cap * at::tanh(scores * (scale / *scoring.cap)))
+          .masked_fill(~mask, std::numeric_limits<float>::lowest())
+          .softmax(-1),
+      memory.values);
 }
 
 }  // namespace
@@ -48,7 +49,8 @@ at::Tensor Attend(const at::Tensor& queries, const KeyValues& memory,
                   const at::Tensor& visible, const Scoring& scoring) {
   if (scoring.cap && !visible.defined()) {
     const int64_t tokens = queries.size(2);
-    return Attend(queries, memory, CausalMask(tokens, tokens, queries.device()), scoring);
+    return Attend(queries, memory, CausalMask(tokens, tokens, queries.device()),
+                  scoring);
   }
   // `enable_gqa` is no use here: with a mask or in fp32 it can silently choose
   // the kernel that stores every score.
@@ -66,8 +68,10 @@ at::Tensor Attend(const at::Tensor& queries, const KeyValues& memory,
   }
   // A group's heads pass as further tokens, so the memory is not copied.
   const at::Tensor mask =
-      (visible.size(1) == 1 ? visible : visible.repeat({1, group, 1})).unsqueeze(1);
-  const at::Tensor grouped = queries.unflatten(1, {key_heads, group}).flatten(2, 3);
+      (visible.size(1) == 1 ? visible : visible.repeat({1, group, 1}))
+          .unsqueeze(1);
+  const at::Tensor grouped =
+      queries.unflatten(1, {key_heads, group}).flatten(2, 3);
   return (scoring.cap ? AttendWithCap(grouped, memory, mask, scoring)
                       : at::scaled_dot_product_attention(
                             grouped, memory.keys, memory.values, mask, 0,
@@ -81,7 +85,8 @@ at::Tensor AttendPacked(const at::Tensor& queries, const KeyValues& memory,
                         at::IntArrayRef lengths) {
   std::vector<at::Tensor> parts = queries.split_with_sizes(lengths, 2);
   const std::vector<at::Tensor> keys = memory.keys.split_with_sizes(lengths, 2);
-  const std::vector<at::Tensor> values = memory.values.split_with_sizes(lengths, 2);
+  const std::vector<at::Tensor> values =
+      memory.values.split_with_sizes(lengths, 2);
   for (size_t i = 0; i < parts.size(); ++i)
     parts[i] = Attend(parts[i], {keys[i], values[i]}, {});
   return at::cat(parts, 1);

@@ -41,7 +41,8 @@ at::Tensor Attend(const at::Tensor& queries, const KeyValues& memory,
 at::Tensor AttendPacked(const at::Tensor& queries, const KeyValues& memory,
                         at::IntArrayRef lengths);
 
-// [1, tokens, tokens]: each token sees itself and those before, `window` in all.
+// [1, tokens, tokens]: each token sees itself and those before, `window` in
+// all.
 at::Tensor CausalMask(int64_t tokens, int64_t window, at::Device device);
 
 // The four projections round Attend(). They are apart from it so that towers

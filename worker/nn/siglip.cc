@@ -26,7 +26,8 @@ SiglipText::SiglipText(const SiglipShape& shape, int64_t vocabulary,
                                 shape.width, Normal(kSiglipDeviation))),
       layers_(Add<TransformerLayers>("encoder.layers", shape.depth,
                                      SiglipLayer(shape))),
-      norm_(Add<LayerNorm>("final_layer_norm", shape.width, shape.norm_epsilon)),
+      norm_(
+          Add<LayerNorm>("final_layer_norm", shape.width, shape.norm_epsilon)),
       head_(Add<Linear>("head", shape.width, output_width)) {}
 
 at::Tensor SiglipText::Forward(const at::Tensor& ids,
@@ -39,17 +40,19 @@ at::Tensor SiglipText::Forward(const at::Tensor& ids,
 
 SiglipVision::SiglipVision(const SiglipShape& shape, int64_t patch,
                            int64_t image_size)
-    : patch_weight_(AddParameter("embeddings.patch_embedding.weight",
-                                 {shape.width, 3, patch, patch},
-                                 XavierUniform(3 * patch * patch, shape.width))),
+    : patch_weight_(AddParameter(
+          "embeddings.patch_embedding.weight", {shape.width, 3, patch, patch},
+          XavierUniform(3 * patch * patch, shape.width))),
       patch_bias_(AddParameter("embeddings.patch_embedding.bias", {shape.width},
                                Constant(0))),
       positions_(Add<Embedding>("embeddings.position_embedding",
                                 (image_size / patch) * (image_size / patch),
-                                shape.width, Normal(1 / std::sqrt(shape.width)))),
+                                shape.width,
+                                Normal(1 / std::sqrt(shape.width)))),
       layers_(Add<TransformerLayers>("encoder.layers", shape.depth,
                                      SiglipLayer(shape))),
-      norm_(Add<LayerNorm>("post_layernorm", shape.width, shape.norm_epsilon)) {}
+      norm_(Add<LayerNorm>("post_layernorm", shape.width, shape.norm_epsilon)) {
+}
 
 at::Tensor SiglipVision::Forward(const at::Tensor& pictures) const {
   const at::Tensor patches =

@@ -41,7 +41,8 @@ class SiglipVision : public Module {
  public:
   SiglipVision(const SiglipShape& shape, int64_t patch, int64_t image_size);
 
-  // [n, 3, side, side], from -1 to 1, to the patches by row, [n, tokens, width].
+  // [n, 3, side, side], from -1 to 1, to the patches by row, [n, tokens,
+  // width].
   at::Tensor Forward(const at::Tensor& pictures) const;
 
  private:

@@ -31,7 +31,8 @@ constexpr auto kLayerNames = std::to_array<LayerNames>(
      {"block.norm1", "block.attention.attention.",
       "block.attention.output.dense.", "block.norm2", "block.mlp.fc1.",
       "block.mlp.fc2."},
-     {"layer_norm1", "self_attn.", "self_attn.out_proj.", "layer_norm2", "mlp.fc1.", "mlp.fc2."}});
+     {"layer_norm1", "self_attn.", "self_attn.out_proj.", "layer_norm2",
+      "mlp.fc1.", "mlp.fc2."}});
 
 constexpr double kGpt2Deviation = 0.02;
 
@@ -84,12 +85,11 @@ TransformerLayer::Affine TransformerLayer::AddAffine(const std::string& stem,
 void TransformerLayer::AddSeparateProjections(
     const std::string& stem, const std::array<const char*, 3>& names) {
   const int64_t width = shape_.width;
-  projections_ = {
-      AddAffine(stem + names[0] + ".", width, width),
-      {Add<Matrix>(stem + names[1], Matrix::Kind::kLinear, width, width,
-                   FanInUniform(width)),
-       AddBuffer(stem + names[1] + ".bias", {width}, Constant(0))},
-      AddAffine(stem + names[2] + ".", width, width)};
+  projections_ = {AddAffine(stem + names[0] + ".", width, width),
+                  {Add<Matrix>(stem + names[1], Matrix::Kind::kLinear, width,
+                               width, FanInUniform(width)),
+                   AddBuffer(stem + names[1] + ".bias", {width}, Constant(0))},
+                  AddAffine(stem + names[2] + ".", width, width)};
 }
 
 at::Tensor TransformerLayer::Project(int part, const at::Tensor& x) const {
@@ -113,10 +113,10 @@ at::Tensor TransformerLayer::Attend(const at::Tensor& x,
     mask = visible.unsqueeze(1);
   }
   return output_.Apply(at::scaled_dot_product_attention(
-                            Project(0, x), Project(1, keys), Project(2, keys),
-                            mask, training() ? shape_.dropout : 0)
-                            .transpose(1, 2)
-                            .flatten(2));
+                           Project(0, x), Project(1, keys), Project(2, keys),
+                           mask, training() ? shape_.dropout : 0)
+                           .transpose(1, 2)
+                           .flatten(2));
 }
 
 at::Tensor TransformerLayer::Mlp(const at::Tensor& x) const {

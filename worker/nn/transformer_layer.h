@@ -51,7 +51,9 @@ class TransformerLayer : public Block {
 
  private:
   struct Affine {
-    at::Tensor Apply(const at::Tensor& x) const { return matrix->Apply(x, bias); }
+    at::Tensor Apply(const at::Tensor& x) const {
+      return matrix->Apply(x, bias);
+    }
 
     Matrix* matrix = nullptr;
     at::Tensor bias;
@@ -60,7 +62,7 @@ class TransformerLayer : public Block {
   Affine AddAffine(const std::string& stem, int64_t inputs, int64_t outputs,
                    double factor = 1);
   void AddSeparateProjections(const std::string& stem,
- const std::array<const char*, 3>& names);
+                              const std::array<const char*, 3>& names);
   // 0 gives the queries, 1 the keys and 2 the values.
   at::Tensor Project(int part, const at::Tensor& x) const;
   at::Tensor Attend(const at::Tensor& x, const at::Tensor& visible) const;

@@ -44,12 +44,13 @@ absl::StatusOr<Record> EstimateJob(const v1::Job& job, int host_ranks) {
   v1::DataProfile data = source->profile();
   VLA_ASSIGN_OR_RETURN(const Assets assets,
                        FamilyOf(job).Begin(job, *source, data));
-  VLA_ASSIGN_OR_RETURN(const auto model,
-                       BuildModel(job, data, assets));
+  VLA_ASSIGN_OR_RETURN(const auto model, BuildModel(job, data, assets));
   const v1::TrainSettings& train = job.train();
-  VLA_RETURN_IF_ERROR(ApplyGroups(*model, train.optimizer(),
-                                  std::bind_front(DefaultGroupOf, std::cref(train), std::cref(*model)))
-                          .status());
+  VLA_RETURN_IF_ERROR(
+      ApplyGroups(
+          *model, train.optimizer(),
+          std::bind_front(DefaultGroupOf, std::cref(train), std::cref(*model)))
+          .status());
 
   const ParameterCounts counts = CountParameters(*model);
   const Schedule schedule(train, data.training_samples());

@@ -158,13 +158,14 @@ std::string Caption(const JobData& data, int64_t number,
   const JobData::Part::Run& run = data.training().RunOf(number);
   const v1::DatasetProfile& dataset = data.profile().datasets(run.dataset);
   const int64_t episode = data.episodes(run.dataset)[run.episode].index;
-  if (const auto* rooms = dynamic_cast<const RoomSet*>(data.conversations(run.dataset)))
-    return absl::StrCat(dataset.name(), ", one example of ", rooms->NameOf(episode));
+  if (const auto* rooms =
+          dynamic_cast<const RoomSet*>(data.conversations(run.dataset)))
+    return absl::StrCat(dataset.name(), ", one example of ",
+                        rooms->NameOf(episode));
   if (dataset.conversations())
     return absl::StrCat(dataset.name(), ", line ", episode + 1);
   return absl::StrCat(dataset.name(), ", episode ", episode, ", frame ",
-                      run.RowOf(number), task.empty() ? "" : ": ",
-                      task);
+                      run.RowOf(number), task.empty() ? "" : ": ", task);
 }
 
 void DrawFeature(const v1::Feature& feature, const TensorMap& tensors,
@@ -210,7 +211,8 @@ absl::StatusOr<std::vector<std::string>> WritePreview(const v1::Job& job,
   const auto count = static_cast<double>(batch.samples.size());
   const size_t views = std::ranges::count_if(
       cells, [](const v1::Feature& cell) { return cell.camera().has_view(); });
-  const auto columns = static_cast<double>(std::max<size_t>(cells.size() + views, 3));
+  const auto columns =
+      static_cast<double>(std::max<size_t>(cells.size() + views, 3));
   Canvas canvas(static_cast<int>(2 * kLine + count * kRowHeight),
                 static_cast<int>(kGap + columns * (kCell.x + kGap)), {1, 1, 1});
   canvas.DrawText(

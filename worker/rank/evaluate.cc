@@ -49,7 +49,7 @@ absl::Status Evaluate(WorkerChannel& channel) {
       RunSuite({checkpoint, device, paths.local, *suite, assignment.job_id(),
                 evaluation.folder(), gpu,
                 [&](const std::string& text) { channel.OnWarning(text); },
-[&](const std::string& line) { channel.Log(line); }}));
+                [&](const std::string& line) { channel.Log(line); }}));
   channel.ReportResult(result);
   return absl::OkStatus();
 }

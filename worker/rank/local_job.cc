@@ -88,8 +88,7 @@ absl::StatusOr<LocalJob> Localize(const v1::Job& job, Needed needed,
                         ? static_cast<Message&>(*result.local.mutable_data())
                         : result.local;
   VLA_RETURN_IF_ERROR(ForEachHubPath(
-      wanted,
-      [&](v1::Rule::Contents holds, std::string& text) -> absl::Status {
+      wanted, [&](v1::Rule::Contents holds, std::string& text) -> absl::Status {
         VLA_ASSIGN_OR_RETURN(const HubPath path, HubPath::Parse(text, holds));
         const bool small =
             needed == Needed::kAllButWeights && holds == v1::Rule::WEIGHTS;

@@ -160,9 +160,11 @@ absl::StatusOr<StoredTensors> Checkpoint::TensorsOf(
 }
 
 absl::StatusOr<StoredTensors> Checkpoint::Weights() const {
-  VLA_ASSIGN_OR_RETURN(StoredTensors weights,
+  VLA_ASSIGN_OR_RETURN(
+      StoredTensors weights,
       TensorsOf({averaged_ ? kAverageFile : kTrainedFile, kFrozenFile}));
-  std::erase_if(weights, [](const auto& entry) { return nn::IsCopy(entry.first); });
+  std::erase_if(weights,
+                [](const auto& entry) { return nn::IsCopy(entry.first); });
   return weights;
 }
 
@@ -198,7 +200,8 @@ absl::Status Checkpoint::CheckFit(const StoredTensors& stored,
     }
   }
   for (const auto& [name, tensor] : stored) {
-    if (!targets.contains(name)) return unfit(" has ", Quoted(name), ", which the model lacks");
+    if (!targets.contains(name))
+      return unfit(" has ", Quoted(name), ", which the model lacks");
   }
   return absl::OkStatus();
 }

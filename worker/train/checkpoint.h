@@ -77,7 +77,8 @@ class Checkpoint {
   // Those of all files that stand for `kinds`, such as kTrainedFile.
   absl::StatusOr<StoredTensors> TensorsOf(
       const std::vector<std::string_view>& kinds) const;
-  absl::Status CheckFit(const StoredTensors& stored, const TensorSlices& targets) const;
+  absl::Status CheckFit(const StoredTensors& stored,
+                        const TensorSlices& targets) const;
   absl::Status Read(const std::vector<std::string_view>& kinds,
                     const TensorSlices& targets) const;
 

@@ -68,13 +68,15 @@ absl::StatusOr<Exported> Fill(const fs::path& checkpoint,
   VLA_ASSIGN_OR_RETURN(StoredTensors weights, opened.WeightsFor(*model));
   if (options.adapter) {
     VLA_ASSIGN_OR_RETURN(const auto warnings,
-        WritePeftFolder(manifest.job(), *model, weights, Choose({}, options), folder));
+                         WritePeftFolder(manifest.job(), *model, weights,
+                                         Choose({}, options), folder));
     return Exported{opened.averaged(), warnings};
   }
   VLA_RETURN_IF_ERROR(MergeAdapters(*model, weights));
   manifest.mutable_job()->mutable_train()->clear_lora();
   std::vector<std::string> names;
-  for (const nn::Weight& weight : model->Weights()) names.push_back(weight.name);
+  for (const nn::Weight& weight : model->Weights())
+    names.push_back(weight.name);
   if (!options.dataset.empty())
     VLA_RETURN_IF_ERROR(KeepOnly(options.dataset, *manifest.mutable_data()));
 

@@ -30,9 +30,11 @@ std::unique_ptr<ParameterStore> MakeStore(const v1::TrainSettings& settings,
 absl::StatusOr<std::unique_ptr<Learner>> Learner::Create(
     const v1::TrainSettings& settings, Model& model, const Collective& ranks,
     const std::string& host) {
-  VLA_ASSIGN_OR_RETURN(const TrainedRates rates,
-                       ApplyGroups(model, settings.optimizer(),
-                                   std::bind_front(DefaultGroupOf, std::cref(settings), std::cref(model))));
+  VLA_ASSIGN_OR_RETURN(
+      const TrainedRates rates,
+      ApplyGroups(model, settings.optimizer(),
+                  std::bind_front(DefaultGroupOf, std::cref(settings),
+                                  std::cref(model))));
   return std::make_unique<Learner>(settings, model, rates,
                                    RankGroups::Form(settings, ranks, host));
 }
@@ -106,7 +108,8 @@ absl::StatusOr<bool> Learner::Explore(std::vector<MicroBatch>& micro_batches) {
     const at::NoGradGuard no_gradients;
     const nn::Bf16Autocast autocast(ranks_.device(), bf16_);
     for (MicroBatch& own : micro_batches) {
-      VLA_ASSIGN_OR_RETURN(TensorMap found,
+      VLA_ASSIGN_OR_RETURN(
+          TensorMap found,
           model_.Explore(ToDevice(own.batch, ranks_.device()), own.graders));
       own.batch.merge(found);
     }

@@ -62,7 +62,8 @@ absl::StatusOr<MicroBatch> Loader::Load(SampleReader& reader, int64_t step,
   const MicroBatchPlan plan = plan_.MicroBatch(step, number);
   VLA_ASSIGN_OR_RETURN(Samples samples, reader.Read(plan.samples));
   Augment(augmentation_, plan.seeds, samples);
-  VLA_ASSIGN_OR_RETURN(std::vector<Grader> graders, model_.Pose(samples, plan.seeds));
+  VLA_ASSIGN_OR_RETURN(std::vector<Grader> graders,
+                       model_.Pose(samples, plan.seeds));
   Batch batch = model_.Prepare(std::move(samples), plan.seeds);
   // Page-locked memory lets a copy to the GPU overlap its work.
   if (device_.is_cuda()) {

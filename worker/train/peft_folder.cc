@@ -18,7 +18,8 @@ constexpr char kPeftPrefix[] = "base_model.model.";
 hf::Json BaseRepository(const v1::Job& job) {
   if (job.pretrained_size() != 1) return nullptr;
   std::string_view path = job.pretrained(0).path();
-  if (!absl::ConsumePrefix(&path, "hf://") || std::ranges::count(path, '/') != 1)
+  if (!absl::ConsumePrefix(&path, "hf://") ||
+      std::ranges::count(path, '/') != 1)
     return nullptr;
   return path.substr(0, path.find('@'));
 }
@@ -46,7 +47,8 @@ absl::StatusOr<std::vector<std::string>> WritePeftFolder(
     if (!whole && !MatchesAny({kAdapterPattern}, name)) continue;
     kept.emplace(names.emplace_back(kPeftPrefix + name), tensor);
     const std::string module = name.substr(0, name.rfind('.'));
-    if (whole && (saved.empty() || saved.back() != module)) saved.push_back(module);
+    if (whole && (saved.empty() || saved.back() != module))
+      saved.push_back(module);
   }
   format.stem = "adapter_model";
   VLA_RETURN_IF_ERROR(WriteWeights(kept, names, format, folder).status());
@@ -56,9 +58,10 @@ absl::StatusOr<std::vector<std::string>> WritePeftFolder(
   for (const AdaptedMatrix& adapted : AdaptedMatrices(model)) {
     targets.push_back(adapted.module);
     if (adapted.matrix.name() == "weight" || !warnings.empty()) continue;
-    warnings.push_back(absl::StrCat("peft has other names for an adapter of ",
-        adapted.weight, " and its like. Export without --adapter, or leave "
-        "them out of train.lora.targets."));
+    warnings.push_back(
+        absl::StrCat("peft has other names for an adapter of ", adapted.weight,
+                     " and its like. Export without --adapter, or leave "
+                     "them out of train.lora.targets."));
   }
   const hf::Json base = BaseRepository(job);
   if (base.is_null()) {
@@ -96,11 +99,13 @@ absl::StatusOr<LoadRules> RulesForPeftFolder(const v1::Job& job,
   const v1::LoraSettings& lora = job.train().lora();
   const hf::Json& rank = hf::Member(config, "r");
   const hf::Json& alpha = hf::Member(config, "lora_alpha");
-  if (!job.train().has_lora() || rank != lora.rank() || alpha != AlphaOf(lora)) {
+  if (!job.train().has_lora() || rank != lora.rank() ||
+      alpha != AlphaOf(lora)) {
     return absl::InvalidArgumentError(absl::StrCat(
-        folder.string(), " holds an adapter, which the job must have too; set "
-        "train.lora to {rank: ", rank.dump(), ", alpha: ", alpha.dump(),
-        "}, with the same targets"));
+        folder.string(),
+        " holds an adapter, which the job must have too; set "
+        "train.lora to {rank: ",
+        rank.dump(), ", alpha: ", alpha.dump(), "}, with the same targets"));
   }
   // peft keeps a copy of an embedding that it adapts.
   return LoadRules{.renames = {{absl::StrCat(kPeftPrefix, "*"), "*"}},

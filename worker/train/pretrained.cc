@@ -57,8 +57,10 @@ absl::StatusOr<Matching> MatchSource(const v1::Job& job,
     return absl::InvalidArgumentError(entry.path() + " holds no tensors");
   VLA_ASSIGN_OR_RETURN(tensors,
                        RenameForEntry(std::move(tensors), entry, idle));
-  VLA_ASSIGN_OR_RETURN(LoadRules rules, IsPeftFolder(entry.path()) ? RulesForPeftFolder(job, entry.path()) :
-                       FamilyOf(job).RulesFor(job, {entry, tensors}));
+  VLA_ASSIGN_OR_RETURN(LoadRules rules,
+                       IsPeftFolder(entry.path())
+                           ? RulesForPeftFolder(job, entry.path())
+                           : FamilyOf(job).RulesFor(job, {entry, tensors}));
   rules.may_be_missing.emplace_back(kAdapterPattern);
   VLA_ASSIGN_OR_RETURN(Matching matching,
                        Match(std::move(tensors), entry, rules, model));
@@ -93,13 +95,15 @@ void WarnOfFrozenNoise(const v1::LoraSettings& lora, const Model& model,
         MatchesAny({kAdapterPattern}, weight.name))
       continue;
     const bool stuck = !found.filling.Touches(weight.name) &&
-                       !IsSaved(lora, weight.name) && !model.GroupOf(weight).frozen();
+                       !IsSaved(lora, weight.name) &&
+                       !model.GroupOf(weight).frozen();
     (stuck ? fresh : others).push_back(weight.name);
   }
   if (fresh.empty()) return;
   found.warnings.push_back(absl::StrCat(
       "train.lora freezes weights that start fresh: ", ListNames(fresh, others),
-      ". Load them with `pretrained`, or add them to train.lora.modules_to_save."));
+      ". Load them with `pretrained`, or add them to "
+      "train.lora.modules_to_save."));
 }
 
 }  // namespace
@@ -149,7 +153,8 @@ absl::StatusOr<PretrainedWeights> FindPretrained(const v1::Job& job,
       absl::StrAppend(&line, ", passing over ", matching.passed_over);
   }
   if (!sources.empty()) found.report.push_back(found.filling.Describe(model));
-  if (job.train().has_lora()) WarnOfFrozenNoise(job.train().lora(), model, found);
+  if (job.train().has_lora())
+    WarnOfFrozenNoise(job.train().lora(), model, found);
   return found;
 }
 

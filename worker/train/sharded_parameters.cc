@@ -79,9 +79,11 @@ ShardedParameters::Row ShardedParameters::AdoptRow(const ShardedRow& layout,
   if (layout.size == 0) return {};
   Bind(layout, working);
   const at::Tensor own = ranks_.shards.OwnSlice(working);
-  return {working, kept && own.scalar_type() == at::kFloat
-                       ? own
-                       : at::zeros_like(own, at::kFloat), layout};
+  return {working,
+          kept && own.scalar_type() == at::kFloat
+              ? own
+              : at::zeros_like(own, at::kFloat),
+          layout};
 }
 
 ShardedParameters::Unit ShardedParameters::Adopt(
@@ -187,7 +189,8 @@ absl::Status ShardedParameters::WithWholeBlocks(
   }
   const absl::Cleanup restore = [&] {
     for (const Unit& unit : blocks_) {
-      for (const Row* row : {&unit.trained, &unit.frozen}) Bind(row->layout, row->working);
+      for (const Row* row : {&unit.trained, &unit.frozen})
+        Bind(row->layout, row->working);
     }
   };
   return body();

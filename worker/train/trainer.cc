@@ -284,9 +284,8 @@ absl::Status Train(const Run& run) {
   const Checkpoint* resumed = start.checkpoint ? &*start.checkpoint : nullptr;
   const int64_t done = resumed ? resumed->manifest().step() : 0;
   const Plan plan(run.job, start.data);
-  VLA_ASSIGN_OR_RETURN(
-      const std::unique_ptr<Model> model,
-      BuildModel(run.job, start.data, start.assets));
+  VLA_ASSIGN_OR_RETURN(const std::unique_ptr<Model> model,
+                       BuildModel(run.job, start.data, start.assets));
   // Before the weights, so that the first batch is read while they are.
   Loader loader(plan, run.data, *model, run.ranks, done + 1, run.job.data());
   VLA_ASSIGN_OR_RETURN(

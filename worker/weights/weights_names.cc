@@ -100,7 +100,8 @@ absl::StatusOr<Names> ChooseWeights(Names names) {
   }
   if (std::ranges::binary_search(names, "model_index.json")) {
     return absl::NotFoundError(
-        "diffusers keeps each part in a folder of its own; add /transformer, /vae or the like");
+        "diffusers keeps each part in a folder of its own; add /transformer, "
+        "/vae or the like");
   }
   return absl::NotFoundError(
       "it has no weights: no model.safetensors, and no other .safetensors, "

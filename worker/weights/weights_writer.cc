@@ -56,7 +56,8 @@ absl::StatusOr<std::vector<std::string>> WriteWeights(
         name + " has values beyond the range of fp16; choose another --dtype");
   };
 
-  const std::string stem = format.stem.value_or(format.pickled ? "pytorch_model" : "model");
+  const std::string stem =
+      format.stem.value_or(format.pickled ? "pytorch_model" : "model");
   const std::string ending = format.pickled ? ".bin" : ".safetensors";
   std::vector<std::string> files;
   nlohmann::json places;

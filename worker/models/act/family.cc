@@ -31,8 +31,10 @@ class Act final : public Family {
           "ACT", absl::StrCat("a camera, ", kState, " or ", kEnvironmentState),
           offered);
     }
-    return WithActions("ACT", offered, {kAction, FirstRows(job.model().act().chunk_size()),
-                        v1::Normalization::MEAN_STD}, {needs});
+    return WithActions("ACT", offered,
+                       {kAction, FirstRows(job.model().act().chunk_size()),
+                        v1::Normalization::MEAN_STD},
+                       {needs});
   }
 
   std::map<std::string, v1::Pretrained> OwnPretrained(

@@ -115,9 +115,11 @@ class Gr1 final : public Family {
     if (needs.windows.empty())
       return Lacks("GR-1", absl::StrCat("a camera or ", kState), offered);
     NeedTask(offered, needs);
-    return WithActions("GR-1", offered,
+    return WithActions(
+        "GR-1", offered,
         {kAction, FirstRows(settings.seq_len() + settings.chunk_size() - 1),
-         normalization}, needs);
+         normalization},
+        needs);
   }
 
   absl::StatusOr<Assets> Begin(const v1::Job& job, const SampleSource& source,

@@ -57,7 +57,9 @@ class LingBot final : public Family {
     DataNeeds needs = {windows};
     NeedTask(offered, needs);
     return WithActions("LingBot-VLA", offered,
-        {kAction, FirstRows(settings.chunk_size()), v1::Normalization::QUANTILES}, needs);
+                       {kAction, FirstRows(settings.chunk_size()),
+                        v1::Normalization::QUANTILES},
+                       needs);
   }
 
   absl::StatusOr<Assets> Begin(const v1::Job& job, const SampleSource& source,

@@ -70,7 +70,8 @@ absl::Status SettleVocabulary(const v1::Job& job, const Tokenizer& tokenizer,
                               Settings& settings) {
   if (!settings.has_vocab_size() && LoadsEmbeddings(job))
     settings.set_vocab_size(kReleasedVocabulary);
-  VLA_ASSIGN_OR_RETURN(const int rows, FitVocabulary("model.lingbot.vocab_size",
+  VLA_ASSIGN_OR_RETURN(const int rows,
+                       FitVocabulary("model.lingbot.vocab_size",
                                      settings.vocab_size(), tokenizer));
   settings.set_vocab_size(rows);
   return absl::OkStatus();

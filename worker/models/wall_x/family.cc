@@ -37,8 +37,10 @@ class WallX final : public Family {
           "conversations train only the VLM, which model.wall_x freezes; "
           "remove them, or freeze_vlm and train_action_expert_only");
     }
-    return WithActions("Wall-X", offered, {kAction, FirstRows(settings.action_horizon()),
-                        v1::Normalization::MIN_MAX, /*clip=*/true}, needs);
+    return WithActions("Wall-X", offered,
+                       {kAction, FirstRows(settings.action_horizon()),
+                        v1::Normalization::MIN_MAX, /*clip=*/true},
+                       needs);
   }
 
   absl::StatusOr<Assets> Begin(const v1::Job& job, const SampleSource& source,

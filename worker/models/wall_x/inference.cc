@@ -88,7 +88,8 @@ std::vector<std::vector<int64_t>> Policy::Spell(const Batch& batch) const {
     outputs =
         decoder_
             ->Forward(
-                {.inputs = decoder_->embedding().Rows(choices.index({chosen}).unsqueeze(1)),
+                {.inputs = decoder_->embedding().Rows(
+                     choices.index({chosen}).unsqueeze(1)),
                  .positions =
                      (context.next_positions + step).expand({count, 1, 3}),
                  .visible = context.visible},

@@ -115,8 +115,7 @@ at::Tensor Policy::IsFastToken(const at::Tensor& ids) const {
 nn::DecoderPass Policy::PromptPass(const Batch& batch, const at::Tensor& wanted,
                                    Context& context) const {
   const at::Tensor& robots = batch.at(kRobots);
-  at::Tensor tokens =
-      qwen::Embed(batch, decoder_->embedding(), *vision_);
+  at::Tensor tokens = qwen::Embed(batch, decoder_->embedding(), *vision_);
   if (head_->embeds_states()) {
     tokens = tokens.flatten(0, 1)
                  .index_copy(0, batch.at(kStateSlots),

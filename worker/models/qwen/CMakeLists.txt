@@ -1,0 +1,3 @@
+vla_library(vla_qwen TORCH
+  SOURCES chat.cc config.cc
+  LINKS vla_model)
