@@ -203,7 +203,33 @@ TEST_P(FamilyTest, ExportsAndImportsTheSameWeights) {
   }
 }
 
-TEST_P(FamilyTest, PaddedValuesDoNotReachTheLoss) {
+TEST_P(FamilyTest, LoraTrainsOnlyAdaptersAndExportsThemMerged) {
+  const v1::Job job =
+      Job("train { steps: 3 optimizer { lr: 1e-2 } lora { rank: 2 } sharding: "
+          "FULL }");
+  const Recorder run = TrainAlone(job, data_, dir_ / "run");
+  Must(run.status);
+  const auto adapted = Load(run.checkpoints.at(0));
+  const TensorMap trained = adapted->Tensors();
+  const auto fresh = Must(NewModel(job, data_));
+  fresh->Initialize(job.train().seed());
+  int changed = 0;
+  for (const auto& [name, tensor] : fresh->Tensors()) {
+    if (tensor.equal(trained.at(name))) continue;
+    EXPECT_THAT(name, HasSubstr(".lora_"));
+    ++changed;
+  }
+  EXPECT_GT(changed, 0);
+
+  Must(Export(run.checkpoints.at(0), {.type = at::kFloat}, dir_ / "merged"));
+  const auto sums = [&](const Model& model) {
+    return at::stack(model.LossSums(model.Prepare(
+        data_.Read(std::vector<int64_t>{0, 1}), std::vector<uint64_t>(2))));
+  };
+  EXPECT_LT(RelativeError(sums(*Load(dir_ / "merged")), sums(*adapted)), 1e-4);
+}
+
+TEST_P(FamilyTest, PaddingDoesNotReachTheLoss) {
   const auto model = Must(NewModel(Job(), data_));
   model->Allocate(TestDevice());
   model->Initialize(0);
@@ -211,8 +237,18 @@ TEST_P(FamilyTest, PaddedValuesDoNotReachTheLoss) {
     return at::stack(model->LossSums(ToDevice(
         model->Prepare(samples, std::vector<uint64_t>(3)), TestDevice())));
   };
-  Samples samples = data_.Read(std::vector<int64_t>{1, 3, 4});
+  Samples samples = data_.Read(std::vector<int64_t>{3, 1, 4});
   const at::Tensor clean = sums(samples);
+  if (!samples.tensors.contains(kAction)) {
+    // Beside longer texts, a sample's is padded.
+    EXPECT_LT(RelativeError(sums(data_.Read(std::vector<int64_t>{3})),
+                            clean.narrow(1, 0, 1)),
+              1e-5);
+    EXPECT_LT(RelativeError(sums(data_.Read(std::vector<int64_t>{4})),
+                            clean.narrow(1, 2, 1)),
+              1e-5);
+    return;
+  }
   const at::Tensor& padding = samples.tensors.at(PaddingKey(kAction));
   ASSERT_TRUE(padding.any().item<bool>());
   samples.tensors.at(kAction).masked_fill_(padding.unsqueeze(2), NAN);

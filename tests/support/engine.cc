@@ -38,6 +38,33 @@ v1::Feature Vector(const std::string& name) {
   return feature;
 }
 
+void AddCamera(const std::string& name, v1::DataProfile& data) {
+  v1::Feature& camera = *data.add_features();
+  camera.set_name("observation.images." + name);
+  camera.mutable_camera()->set_height(kPictureSize);
+  camera.mutable_camera()->set_width(kPictureSize);
+}
+
+// A model that draws gets smooth ones, which it can learn.
+at::Tensor RandomFrames(int64_t count, const v1::Feature::Camera& camera,
+                        const at::Generator& generator) {
+  const auto size = SeenSize({}, camera);
+  if (camera.resized().empty())
+    return at::randint(256, {count, size[0], size[1], 3}, generator, at::kByte);
+  return at::upsample_bilinear2d(255 * at::rand({count, 3, 2, 2}, generator),
+                                 size, true)
+      .permute({0, 2, 3, 1})
+      .to(at::kByte);
+}
+
+Conversation CountingLesson(int64_t sample) {
+  std::string answer = "I count";
+  for (int64_t i = 0; i <= sample % 4; ++i)
+    absl::StrAppend(&answer, " ", sample + i);
+  return {{Turn::Role::kUser, {absl::StrCat("Count from ", sample)}},
+          {Turn::Role::kAssistant, {answer}}};
+}
+
 }  // namespace
 
 at::Device TestDevice() {
@@ -107,15 +134,46 @@ const std::map<std::string, std::string>& TinyModels() {
       "frozen_visual: false frozen_text: false binary_gripper: true "
       "binary_gripper_state: true dino { depth: 2 hidden_size: 8 num_heads: 2 "
       "patch_size: 4 image_size: 12 } ";
+  constexpr char kForeAct[] =
+      "foreact { views { name: 'top' size: [32, 32] } vae { latent_channels: 4 "
+      "encoder_block_out_channels: [4, 8, 8, 8] residual_stages: 3 "
+      "encoder_layers_per_block: [1, 1, 1, 1] attention_head_dim: 4 } ";
+  constexpr char kFlow[] =
+      "text_encoder { hidden_size: 8 intermediate_size: 8 num_hidden_layers: 2 "
+      "num_attention_heads: 2 num_key_value_heads: 1 head_dim: 4 } transformer "
+      "{ "
+      "num_layers: 2 num_attention_heads: 2 attention_head_dim: 12 "
+      "num_cross_attention_heads: 2 } ";
+  constexpr char kUnfrozen[] =
+      "views { name: 'wrist' size: [32, 64] } noise_draws: 2 "
+      "modules_to_unfreeze: ['vae', 'mllm_backbone'] ";
+  constexpr char kPi0[] =
+      "{ chunk_size: 4 image_resolution: 8 patch_size: 4 max_action_dim: 4 "
+      "decoder { "
+      "hidden_size: 16 intermediate_size: 24 num_hidden_layers: 2 "
+      "num_attention_heads: 2 head_dim: 8 } vision { hidden_size: 8 "
+      "intermediate_size: 12 num_hidden_layers: 2 num_attention_heads: 2 } "
+      "expert { hidden_size: 16 intermediate_size: 24 } }";
   static const auto* const models = new std::map<std::string, std::string>{
       {"act",
        "act { chunk_size: 4 n_action_steps: 4 dim_model: 16 n_heads: 2 "
        "dim_feedforward: 32 n_encoder_layers: 1 n_vae_encoder_layers: 1 "
        "latent_dim: 4 dropout: 0 }"},
+      {"foreact", absl::StrCat(kForeAct, kFlow, "}")},
+      {"foreact_autoencoder",
+       absl::StrCat(kForeAct, "objective: AUTOENCODER }")},
+      {"foreact_unfrozen", absl::StrCat(kForeAct, kFlow, kUnfrozen, "}")},
       {"gr1", absl::StrCat(kGr1, "}")},
       {"gr1_ar_vrm", absl::StrCat(kGr1, kArVrm, "}")},
       {"lingbot", absl::StrCat(kLingBot, "}")},
       {"lingbot_variants", absl::StrCat(kLingBot, kLingBotVariants, "}")},
+      {"lm",
+       "lm { decoder { hidden_size: 16 intermediate_size: 24 "
+       "num_hidden_layers: 2 "
+       "num_attention_heads: 2 num_key_value_heads: 1 initializer_range: 0.2 } "
+       "}"},
+      {"pi0", absl::StrCat("pi0 ", kPi0)},
+      {"pi05", absl::StrCat("pi05 ", kPi0)},
       {"wall_x", absl::StrCat(kWallX, "}")},
       {"wall_x_fast", absl::StrCat(kWallX, " mode: FAST }")}};
   return *models;
@@ -140,14 +198,18 @@ v1::DataProfile OneRobot(int64_t samples, v1::DataProfile data) {
 
 SyntheticData::SyntheticData(const v1::Job& job, bool with_camera,
                              int64_t samples) {
+  description.set_fingerprint("synthetic");
+  if (job.model().has_lm()) {
+    description = OneRobot(samples, description);
+    description.mutable_datasets(0)->set_conversations(true);
+    return;
+  }
   *description.add_features() = Vector(kState);
   const v1::LingBotSettings& lingbot = job.model().lingbot();
-  if (with_camera || lingbot.has_align_params()) {
-    v1::Feature& camera = *description.add_features();
-    camera.set_name("observation.images.top");
-    camera.mutable_camera()->set_height(kPictureSize);
-    camera.mutable_camera()->set_width(kPictureSize);
-  }
+  const bool draws = FamilyOf(job).SizesPictures();
+  if (with_camera || draws || lingbot.has_align_params())
+    AddCamera("top", description);
+  if (draws) AddCamera("wrist", description);
   if (lingbot.has_align_params()) {
     v1::Feature& teacher = *description.add_features();
     teacher.set_name("depth_features.top");
@@ -160,10 +222,17 @@ SyntheticData::SyntheticData(const v1::Job& job, bool with_camera,
   task.set_name(kTask);
   task.mutable_text();
   needs_ = Must(FamilyOf(job).Needs(job, description));
-  if (std::ranges::count(needs_.windows, kTask, &Window::feature) == 0)
-    description.mutable_features()->RemoveLast();
+  v1::DataProfile offered;
+  offered.mutable_features()->Swap(description.mutable_features());
+  for (v1::Feature& feature : *offered.mutable_features()) {
+    const auto window =
+        std::ranges::find(needs_.windows, feature.name(), &Window::feature);
+    if (window == needs_.windows.end()) continue;
+    if (draws && feature.has_camera())
+      feature.mutable_camera()->MergeFrom(window->camera);
+    *description.add_features() = feature;
+  }
   description = OneRobot(samples, description);
-  description.set_fingerprint("synthetic");
 }
 
 std::unique_ptr<SampleReader> SyntheticData::NewReader() const {
@@ -174,6 +243,8 @@ Samples SyntheticData::Read(std::span<const int64_t> samples) const {
   Samples read = {{}, std::vector<int64_t>(samples.size())};
   std::map<std::string, std::vector<at::Tensor>> parts;
   for (const int64_t sample : samples) {
+    if (description.datasets(0).conversations())
+      read.conversations.push_back(CountingLesson(sample));
     const at::Generator generator = at::detail::createCPUGenerator(sample);
     const at::Tensor state = at::randn({kWidth}, generator);
     for (const Window& window : needs_.windows) {
@@ -187,8 +258,7 @@ Samples SyntheticData::Read(std::span<const int64_t> samples) const {
       if (feature.has_target()) {
         values = at::randn({length, feature.target().width()}, generator);
       } else if (feature.has_camera()) {
-        values = at::randint(256, {length, kPictureSize, kPictureSize, 3},
-                             generator, at::kByte);
+        values = RandomFrames(length, feature.camera(), generator);
       } else if (poisoned.contains(sample)) {
         values.fill_(std::numeric_limits<double>::infinity());
       }

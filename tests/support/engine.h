@@ -39,7 +39,7 @@ v1::DataProfile OneRobot(int64_t samples, v1::DataProfile data = {});
 
 // Random samples in which the action follows from the state. Sample i has i % 4
 // padded steps at the end of a window. A job that needs a camera and a
-// teacher's features always gets them.
+// teacher's features always gets them, and a language model conversations.
 class SyntheticData final : public SampleSource {
  public:
   SyntheticData(const v1::Job& job, bool with_camera, int64_t samples = 20);

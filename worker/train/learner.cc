@@ -1,5 +1,7 @@
 #include "worker/train/learner.h"
 
+#include <ATen/core/grad_mode.h>
+
 #include <functional>
 #include <optional>
 #include <utility>

@@ -103,7 +103,7 @@ Batch Policy::Arrange(Samples samples, std::span<const uint64_t> seeds) const {
   return batcher_.Arrange(samples, seeds);
 }
 
-const at::Tensor& Policy::OutputTable() const {
+at::Tensor Policy::OutputTable() const {
   return output_ ? output_->Values() : decoder_->embedding().Values();
 }
 

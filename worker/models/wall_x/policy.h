@@ -52,7 +52,7 @@ class Policy final : public Model {
 
   bool HasLabels() const { return !config_.flow() || has_conversations_; }
   bool IsReached(const std::string& name) const;
-  const at::Tensor& OutputTable() const;
+  at::Tensor OutputTable() const;
 
   // Its outputs are those at the slots `wanted`. Fills in all of `context` but
   // the cache.

@@ -1,4 +1,0 @@
-#include "worker/models/foreact/family.h"
-namespace vla {
-const Family& ForeActFamily() { std::abort(); }
-}  // namespace vla
