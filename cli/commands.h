@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "common/base/files.h"
+#include "proto/sampling.pb.h"
 
 namespace vla {
 
@@ -46,30 +47,42 @@ struct Options {
   // metrics
   std::optional<int64_t> last;
   bool epochs = false;
-  // export, serve and eval
+  // export, serve, predict and eval
   std::string checkpoint;
-  // export and serve
+  // export, serve and predict
   std::string dataset;
   std::string weights;
   // export
   std::string type;
   std::optional<int64_t> max_shard_bytes;
   std::string format;
-  // export, simulate and demo
+  bool adapter = false;
+  // export, predict, simulate and demo
   std::string to;
   // eval
   std::string suite;
   bool wait = false;
-  // serve
-  // And share.
+  // serve and share
   std::string host;
+  // serve
   std::string key_file;
   std::vector<std::string> map;
+  std::string preset;
+  // serve and predict
   std::string device = "auto";
+  std::optional<std::string> text;
+  v1::PictureSampling pictures;
+  // predict
+  std::vector<std::string> images;
+  std::optional<std::string> scene;
+  int best_of = 1;
+  v1::TextSampling words;
+  // serve, predict and simulate
+  std::optional<int64_t> seed;
   // simulate and demo
   int episodes = 300;
   int blocks = 1;
-  int64_t seed = 0;
+  int rooms = 0;
   // data
   std::string data_dir;
   bool deep = false;
@@ -79,6 +92,7 @@ struct Options {
   int64_t step = 1;
   // init
   std::string model;
+  std::string lerobot_config;
   // plan
   int host_ranks = 0;
 };
@@ -140,6 +154,9 @@ absl::Status CancelEvaluation(Client& client, const Options& options);
 
 // serve.cc
 absl::Status ServeCommand(Client& client, const Options& options);
+
+// predict.cc
+absl::Status PredictCommand(Client& client, const Options& options);
 
 // demo.cc
 absl::Status SimulateCommand(Client& client, const Options& options);

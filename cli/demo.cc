@@ -30,8 +30,24 @@ absl::StatusOr<int64_t> Record(const fs::path& to, const Options& options) {
       const auto lines,
       RunRankProgram({"simulate", to, absl::StrCat(options.episodes),
                       absl::StrCat(options.blocks),
-                      absl::StrCat(options.seed)}));
+                      absl::StrCat(options.seed.value_or(0))}));
   return std::stoll(lines.at(0));
+}
+
+absl::Status MakeRooms(const fs::path& to, const Options& options) {
+  VLA_ASSIGN_OR_RETURN(
+      const Json made,
+      AskRankProgram({"rooms", to, absl::StrCat(options.rooms),
+                      absl::StrCat(options.seed.value_or(0))}));
+  if (options.json) {
+    PrintJson(made);
+  } else {
+    std::cout << "Wrote " << Counted(options.rooms, "room") << " ("
+              << made["train"] << " for training, " << made["validation"]
+              << " for validation, " << made["test"] << " for testing) to "
+              << Printable(to.string()) << '\n';
+  }
+  return absl::OkStatus();
 }
 
 // Nothing of an earlier demo is overwritten.
@@ -148,6 +164,7 @@ void PrintEnding(const v1::JobStatus& job,
 
 absl::Status SimulateCommand(Client& /*client*/, const Options& options) {
   const fs::path to = AbsolutePath(options.to, fs::current_path());
+  if (options.rooms > 0) return MakeRooms(to, options);
   VLA_ASSIGN_OR_RETURN(const int64_t frames, Record(to, options));
   if (options.json) {
     PrintJson({{"path", to.string()},

@@ -18,11 +18,12 @@ absl::Status ExportCommand(Client& client, const Options& options) {
             const Json report,
             AskRankProgram({"export", checkpoint, to, options.dataset,
                             options.weights, options.type,
-                            size ? absl::StrCat(*size) : "", options.format}));
+                            size ? absl::StrCat(*size) : "", options.format,
+                            options.adapter ? "adapter" : ""}));
         if (options.json) {
           PrintJson(report);
         } else {
-          std::cout << "Exported "
+          std::cout << "Exported " << (options.adapter ? "the adapter of " : "")
                     << (report["weights"] == "ema" ? "the moving average of "
                                                    : "")
                     << Printable(checkpoint.string()) << " to "

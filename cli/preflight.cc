@@ -1,6 +1,7 @@
 // init, data preview and plan.
 #include <iostream>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_format.h"
@@ -12,6 +13,7 @@
 #include "common/base/text.h"
 #include "common/job/hub_path.h"
 #include "common/job/job_file.h"
+#include "common/lerobot/lerobot_job.h"
 
 namespace vla {
 namespace {
@@ -25,6 +27,30 @@ void Report(const Options& options, const fs::path& file,
   } else {
     std::cout << "Wrote " << Printable(file.string()) << '\n' << more;
   }
+}
+
+std::string JobFileName(const fs::path& dataset) {
+  if (dataset.empty()) return "job.yaml";
+  return (dataset.extension() == ".jsonl" ? dataset.stem() : dataset.filename())
+             .string() +
+         ".yaml";
+}
+
+// These two return warnings.
+absl::StatusOr<std::vector<std::string>> WriteFitted(const Options& options,
+                                                     const std::string& dataset,
+                                                     const fs::path& to) {
+  VLA_ASSIGN_OR_RETURN(const fs::path root, ResolveDataset(dataset));
+  return RunRankProgram({"init", root, dataset, options.model, to});
+}
+
+absl::StatusOr<std::vector<std::string>> WriteConverted(
+    const Options& options, const std::string& dataset, const fs::path& to) {
+  VLA_ASSIGN_OR_RETURN(ConvertedJob job,
+                       JobFromLeRobot(options.lerobot_config, dataset));
+  VLA_RETURN_IF_ERROR(WriteFileAtomically(to, job.text));
+  for (std::string& line : job.left_out) line.insert(0, "not carried over: ");
+  return std::move(job.left_out);
 }
 
 void PrintPlan(const Json& plan) {
@@ -75,15 +101,22 @@ void PrintPlan(const Json& plan) {
 }  // namespace
 
 absl::Status InitCommand(Client& /*client*/, const Options& options) {
-  VLA_ASSIGN_OR_RETURN(const fs::path root, ResolveDataset(options.data_dir));
-  const std::string path =
-      IsHubPath(options.data_dir) ? options.data_dir : root.string();
+  const bool converts = !options.lerobot_config.empty();
+  if (options.data_dir.empty() && !converts)
+    return absl::InvalidArgumentError(
+        "give a data set's DIR, or --from-lerobot");
+  std::string path = options.data_dir;
+  if (!path.empty() && !IsHubPath(path))
+    path = AbsolutePath(path, fs::current_path());
   const fs::path to = AbsolutePath(
-      options.to.empty() ? fs::path(path).filename().string() + ".yaml"
-                         : options.to,
-      fs::current_path());
+      options.to.empty() ? JobFileName(path) : options.to, fs::current_path());
+  if (Exists(to)) {
+    return absl::AlreadyExistsError(
+        to.string() + " exists already; choose another file with --to");
+  }
   VLA_ASSIGN_OR_RETURN(const auto warnings,
-                       RunRankProgram({"init", root, path, options.model, to}));
+                       converts ? WriteConverted(options, path, to)
+                                : WriteFitted(options, path, to));
   const std::string file = Printable(fs::proximate(to).string());
   Report(options, to, warnings,
          absl::StrCat("Next: vlactl data preview ", file,

@@ -1,6 +1,4 @@
 // serve.
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <csignal>
@@ -13,12 +11,11 @@
 #include "absl/strings/strip.h"
 #include "cli/checkpoint_choice.h"
 #include "cli/json.h"
+#include "cli/policy_process.h"
 #include "cli/table.h"
-#include "common/base/message_socket.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
 #include "common/job/suites.h"
-#include "proto/serving.pb.h"
 
 namespace vla {
 namespace {
@@ -44,12 +41,10 @@ absl::StatusOr<std::string> ReadKey(const std::string& file) {
 }
 
 absl::StatusOr<v1::ServeOrders> ReadOrders(const Options& options) {
-  v1::ServeOrders orders;
+  auto orders = PolicyOrders<v1::ServeOrders>(options);
   orders.set_host(options.host.empty() ? "127.0.0.1" : options.host);
-  orders.set_dataset(options.dataset);
-  if (!options.weights.empty())
-    orders.set_weights(options.weights == "ema" ? v1::Weights::EMA
-                                                : v1::Weights::TRAINED);
+  if (!options.preset.empty()) orders.set_preset(options.preset);
+  if (options.text) orders.set_prompt(*options.text);
   orders.set_port(options.port.value_or(8000));
   VLA_ASSIGN_OR_RETURN(*orders.mutable_api_key(), ReadKey(options.key_file));
   orders.mutable_map()->Add(options.map.begin(), options.map.end());
@@ -57,40 +52,10 @@ absl::StatusOr<v1::ServeOrders> ReadOrders(const Options& options) {
     return absl::InvalidArgumentError(
         absl::StrCat("--map: ", map.status().message()));
   }
-  v1::Resources::Device device = v1::Resources::AUTO;
-  if (v1::Resources::Device_Parse(absl::AsciiStrToUpper(options.device),
-                                  &device))
-    orders.set_device(device);
   return orders;
 }
 
-// The process ends when `socket` closes.
-struct Server {
-  pid_t pid;
-  MessageSocket socket;
-  v1::ServeReport report = {};
-};
-
-absl::StatusOr<Server> Start(const v1::ServeOrders& orders) {
-  VLA_ASSIGN_OR_RETURN(auto sockets, MessageSocket::MakePair());
-  VLA_RETURN_IF_ERROR(sockets.first.Send(orders, MessageSocket::Wait::kYes));
-  VLA_ASSIGN_OR_RETURN(
-      const pid_t pid,
-      Spawn({.arguments = {SiblingProgram("vla-rank"), "serve"},
-             .outputs = {STDERR_FILENO, STDERR_FILENO,
-                         MessageSocket(std::move(sockets.second)).fd()},
-             .detach = true}));
-  Server server = {pid, std::move(sockets.first)};
-  server.socket.Receive(server.report, MessageSocket::Wait::kYes);
-  if (server.report.has_url()) return server;
-  const ExitStatus status = WaitForExit(pid);
-  if (!server.report.has_error())
-    return absl::AbortedError("vla-rank " + status.Describe());
-  return absl::Status(static_cast<absl::StatusCode>(server.report.error_code()),
-                      server.report.error());
-}
-
-void Announce(const v1::ServeReport& report, const v1::ServeOrders& orders,
+void Announce(const v1::PolicyReport& report, const v1::ServeOrders& orders,
               bool json) {
   const Json metadata = Json::parse(report.metadata());
   if (json) {
@@ -117,11 +82,11 @@ void Announce(const v1::ServeReport& report, const v1::ServeOrders& orders,
 
 absl::Status ServeCommand(Client& client, const Options& options) {
   VLA_ASSIGN_OR_RETURN(v1::ServeOrders orders, ReadOrders(options));
-  std::optional<Server> server;
+  std::optional<PolicyProcess> server;
   VLA_RETURN_IF_ERROR(WithCheckpoint(
       client, options, [&](const fs::path& checkpoint) -> absl::Status {
         orders.set_checkpoint(checkpoint);
-        VLA_ASSIGN_OR_RETURN(server, Start(orders));
+        VLA_ASSIGN_OR_RETURN(server, StartPolicyProcess("serve", orders));
         return absl::OkStatus();
       }));
   static std::atomic<pid_t> child;

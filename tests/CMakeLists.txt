@@ -10,13 +10,14 @@ vla_library(vla_recording
 vla_library(vla_mock_hub SOURCES support/mock_hub.cc LINKS vla_testing httplib::httplib OpenSSL::Crypto)
 
 vla_program(unit_tests
-  SOURCES common/base_test.cc common/job_file_test.cc common/suites_test.cc
+  SOURCES common/base_test.cc common/job_file_test.cc common/lerobot_job_test.cc
+          common/suites_test.cc
           worker/agent_test.cc worker/hub_test.cc worker/tabletop_test.cc worker/websocket_test.cc
           server/commands_test.cc server/evaluation_test.cc server/harness.cc
           server/lifecycle_test.cc server/origins_test.cc server/scheduling_test.cc
           server/simulation_test.cc server/store_test.cc
-  LINKS vla_agent vla_hub vla_metrics vla_mock_hub vla_sim vla_store vla_testing vla_websocket
-        httplib::httplib)
+  LINKS vla_agent vla_hub vla_lerobot_job vla_metrics vla_mock_hub vla_sim vla_store vla_testing
+        vla_websocket httplib::httplib)
 
 vla_program(reader_tests
   SOURCES data/check_test.cc data/dataset_test.cc data/metadata_test.cc data/real_data_test.cc
@@ -25,17 +26,20 @@ vla_program(reader_tests
 
 vla_program(data_tests TORCH
   SOURCES data/conversation_test.cc data/job_data_test.cc data/mixture_test.cc
+          data/room_set_test.cc data/subtasks_test.cc
   LINKS vla_data vla_draw vla_recording)
 
 vla_program(e2e_tests
   SOURCES support/cluster.cc e2e/access_test.cc e2e/cli_test.cc e2e/cluster_test.cc
-          e2e/evaluation_test.cc e2e/faults_test.cc e2e/mixing_test.cc e2e/preflight_test.cc
-          e2e/pretrained_test.cc e2e/recovery_test.cc e2e/scheduling_test.cc e2e/training_test.cc
+          e2e/evaluation_test.cc e2e/faults_test.cc e2e/mixing_test.cc e2e/predict_test.cc
+          e2e/preflight_test.cc e2e/pretrained_test.cc e2e/recovery_test.cc
+          e2e/scheduling_test.cc e2e/training_test.cc
   LINKS vla_mock_hub vla_net vla_recording httplib::httplib)
 add_dependencies(e2e_tests programs)
 
 vla_program(vla-probe TORCH SOURCES interop/probe.cc LINKS vla_data)
 vla_program(vla-backbone-probe TORCH SOURCES interop/backbone_probe.cc LINKS vla_models)
+vla_program(vla-lm-probe TORCH SOURCES interop/lm_probe.cc LINKS vla_train)
 
 vla_program(vla-load SOURCES bench/load.cc LINKS vla_net absl::flags_parse)
 

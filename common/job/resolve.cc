@@ -12,6 +12,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "common/base/text.h"
+#include "common/job/bounds.h"
 #include "common/job/datasets.h"
 #include "common/job/hub_path.h"
 #include "common/job/pretrained.h"
@@ -62,30 +63,6 @@ void FillDefaults(Message& message) {
 }
 
 // Each Check returns what is wrong, or nothing.
-
-std::string CheckBounds(double value, const v1::Rule& rule) {
-  const auto must_be = [&](std::string_view relation, double bound) {
-    return absl::StrFormat("must be %s %.10g, not %.10g", relation, bound,
-                           value);
-  };
-  if (!std::isfinite(value)) return "must be a finite number";
-  if (rule.has_min() && value < rule.min()) {
-    return must_be("at least", rule.min());
-  }
-  if (rule.has_max() && value > rule.max()) {
-    return must_be("at most", rule.max());
-  }
-  if (rule.has_above() && value <= rule.above()) {
-    return must_be("above", rule.above());
-  }
-  if (rule.has_below() && value >= rule.below()) {
-    return must_be("below", rule.below());
-  }
-  if (rule.has_divisible_by() && std::fmod(value, rule.divisible_by()) != 0) {
-    return must_be("a multiple of", rule.divisible_by());
-  }
-  return "";
-}
 
 std::string CheckText(const std::string& text, const v1::Rule& rule) {
   if (text.empty()) return rule.may_be_empty() ? "" : "must not be empty";

@@ -15,8 +15,10 @@ namespace vla {
 namespace {
 
 constexpr size_t kMaxValues = 4;
-constexpr std::array<std::string_view, 5> kFirst = {
-    "avg_seq_len", "success_rate", "reward", "loss", "action_l1"};
+constexpr auto kFirst = std::to_array<std::string_view>(
+    {"avg_seq_len", "success_rate", "scene_delta_pbl_loss", "reward",
+     "num_valid_instrs_by_json_ratio", "geometry_is_boxes", "psnr", "ssim",
+     "loss", "action_l1"});
 
 }  // namespace
 

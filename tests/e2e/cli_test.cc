@@ -80,11 +80,11 @@ TEST_F(CliTest, SaysWhatIsMissing) {
 TEST_F(CliTest, EveryCommandHasHelpAndIsDocumented) {
   const std::string help = Run({"--help"}).out;
   for (const char* command :
-       {"up",     "down",   "submit", "wait",    "watch",       "jobs",
-        "status", "events", "logs",   "metrics", "checkpoints", "workers",
-        "cancel", "export", "eval",   "evals",   "serve",       "simulate",
-        "demo",   "pause",  "resume", "rm",      "drain",       "share",
-        "token",  "tokens"}) {
+       {"up",     "down",   "submit",  "wait",    "watch",       "jobs",
+        "status", "events", "logs",    "metrics", "checkpoints", "workers",
+        "cancel", "export", "eval",    "evals",   "serve",       "simulate",
+        "demo",   "pause",  "resume",  "rm",      "drain",       "share",
+        "token",  "tokens", "predict", "init"}) {
     EXPECT_THAT(help, HasSubstr(absl::StrCat("  ", command, " ")));
     EXPECT_THAT(Run({command, "--help"}).out, HasSubstr("--json"));
     EXPECT_THAT(Contents(SourcePath("docs/cli.md")),

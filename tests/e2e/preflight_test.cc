@@ -12,12 +12,15 @@ using PreflightTest = ClusterTest;
 
 TEST_F(PreflightTest, InitWritesAJobThatRunsForEveryFamily) {
   const fs::path data = WriteRecording(dir_ / "my: \"data\" #1");
+  const fs::path rooms = dir_ / "rooms";
+  Ask({"simulate", "--rooms", "10", "--to", rooms});
   Up();
   const auto& families = *v1::ModelSettings::descriptor();
   for (int i = 0; i < families.field_count(); ++i) {
     const std::string family(families.field(i)->name());
     const fs::path file = dir_ / (family + ".yaml");
-    Ask({"init", data, "--model", family, "--to", file});
+    Ask({"init", family == "lm" ? rooms : data, "--model", family, "--to",
+         file});
     const Json job = Ask({"submit", file, "--set", "train.epochs=0.01"});
     EXPECT_TRUE(job["job"]["model"].contains(family));
     EXPECT_EQ(Ask({"wait", job["id"]})["step"], 1);
@@ -35,6 +38,17 @@ TEST_F(PreflightTest, InitOverwritesNothingAndLeavesNoJobThatCannotRun) {
                  {.gripper = [](int, int) { return std::nanf(""); }});
   EXPECT_EQ(Run({"init", "broken"}).code, 1);
   EXPECT_FALSE(Exists(dir_ / "broken.yaml"));
+}
+
+TEST_F(PreflightTest, InitConvertsALeRobotRun) {
+  WriteRecording(dir_ / "data");
+  const Json made =
+      Ask({"init", "data", "--from-lerobot",
+           SourcePath("tests/reference/pi0/train_configs/act.json")});
+  const Json plan = Ask({"plan", made["path"], "--set",
+                         "model.act.pretrained_backbone_weights=null"});
+  EXPECT_EQ(plan["steps"], 100'000);
+  EXPECT_EQ(Run({"init"}).code, 2);
 }
 
 TEST_F(PreflightTest, PreviewFollowsTheStepAndTheAugmentation) {

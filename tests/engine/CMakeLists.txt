@@ -13,13 +13,6 @@ vla_program(engine_tests TORCH
           lingbot_reference_test.cc lingbot_test.cc
           wall_x_files_test.cc wall_x_reference_test.cc wall_x_test.cc
           gr1_reference_test.cc gr1_test.cc
+          foreact_reference_test.cc foreact_test.cc
+          lm_reference_test.cc lm_test.cc lora_test.cc pi0_reference_test.cc
   LINKS vla_engine_testing)
-
-# TEMPORARY
-vla_program(family_tests TORCH SOURCES family_test.cc LINKS vla_engine_testing)
-foreach(name foreact lm lora pi0)
-  file(GLOB sources CONFIGURE_DEPENDS ${name}*_test.cc)
-  if(sources)
-    vla_program(${name}_tests TORCH SOURCES ${sources} LINKS vla_engine_testing)
-  endif()
-endforeach()

@@ -114,8 +114,8 @@ class LingBotReferenceTest : public ::testing::Test {
 
   Batch WithReferenceNoise(const Samples& samples) const {
     Batch batch = Prepare(samples);
-    batch[lingbot::kNoise] = Stored("noise").unsqueeze(1);
-    batch[lingbot::kTimes] = Stored("times").unsqueeze(1);
+    batch[two_towers::kNoise] = Stored("noise").unsqueeze(1);
+    batch[two_towers::kTimes] = Stored("times").unsqueeze(1);
     return batch;
   }
 
@@ -242,7 +242,7 @@ TEST_F(LingBotReferenceTest, DrawsOfASampleAreSeparatePasses) {
   const Batch batch = ToDevice(Prepare(MakeSamples({0, 1})), TestDevice());
   const auto errors_of = [&](int64_t draw) {
     Batch one = batch;
-    for (const char* key : {lingbot::kNoise, lingbot::kTimes})
+    for (const char* key : {two_towers::kNoise, two_towers::kTimes})
       one[key] = batch.at(key).narrow(1, draw, 1);
     return model_->LossSums(one)[0];
   };
@@ -258,8 +258,8 @@ TEST_F(LingBotReferenceTest, InstructionsGetUpstreamsTokens) {
     samples.tasks = {entry.at("task")};
     const auto ids = entry.at("ids").get<std::vector<int64_t>>();
     const Batch batch = Prepare(samples);
-    EXPECT_TRUE(batch.at(lingbot::kIds)[0].equal(at::tensor(ids))) << entry;
-    EXPECT_EQ(batch.at(lingbot::kTruncated).item<bool>(), ids.size() == 20);
+    EXPECT_TRUE(batch.at(two_towers::kIds)[0].equal(at::tensor(ids))) << entry;
+    EXPECT_EQ(batch.at(two_towers::kTruncated).item<bool>(), ids.size() == 20);
   }
 }
 
@@ -270,7 +270,7 @@ TEST_F(LingBotReferenceTest, PicturesAreStretchedAsUpstreamsServerDoes) {
     samples.tensors[kCameras[0]] =
         Stored(way + "/input").unsqueeze(0).unsqueeze(0);
     const at::Tensor levels =
-        Prepare(samples).at(lingbot::kPictures)[0].to(at::kInt) -
+        Prepare(samples).at(two_towers::kPictures)[0].to(at::kInt) -
         Stored(way + "/server");
     EXPECT_LE(levels.abs().max().item<int>(), 1) << way;
   }

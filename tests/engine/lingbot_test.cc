@@ -266,7 +266,7 @@ TEST_F(LingBotTest, DrawsUpstreamsTimes) {
   const at::Tensor times =
       Must(NewModel(job, data))
           ->Prepare(data.Read(std::vector<int64_t>(seeds.size())), seeds)
-          .at(lingbot::kTimes);
+          .at(two_towers::kTimes);
   EXPECT_GE(times.min().item<float>(), 0.001F);
   // p / (p + u) < s when p < r u, with r = s / (1 - s), and P(p < x) = x^1.5.
   // A true Beta(1.5, 1) would give 0.09, 0.35 and 0.72.

@@ -42,7 +42,8 @@ def wait_until(condition):
 
 
 def submit_example(vlactl, name, data, *settings):
-    settings = [f"data.datasets.0.path={data}", *settings]
+    """With no `data`, the example keeps its own."""
+    settings = [f"data.datasets.0.path={data}", *settings] if data else settings
     overrides = [part for setting in settings for part in ("--set", setting)]
     return vlactl("submit", ROOT / "examples" / name, *overrides)["id"]
 
@@ -78,6 +79,12 @@ class Vlactl:
         out, err = process.communicate()
         assert process.returncode == 0, err
         return json.loads(out)
+
+    def refusal(self, *arguments):
+        process = self.start(*arguments)
+        _, err = process.communicate()
+        assert process.returncode != 0
+        return err
 
     @contextlib.contextmanager
     def serve(self, *arguments):

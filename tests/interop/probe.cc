@@ -1,6 +1,6 @@
 // Shows the Python tests what training reads, and what a checkpoint predicts.
 //
-//   vla-probe CHECKPOINT OUT.safetensors SAMPLE...
+//   vla-probe [--gradients] CHECKPOINT OUT.safetensors SAMPLE...
 #include <iostream>
 
 #include "worker/data/job_data.h"
@@ -9,7 +9,22 @@
 namespace vla {
 namespace {
 
-absl::Status Probe(const std::vector<std::string>& arguments) {
+// Adds the batch, and its first loss term with that term's gradients.
+void AddGradients(const Model& model, const Batch& batch, TensorMap& tensors) {
+  for (const nn::Weight& weight : model.Weights())
+    weight.tensor.set_requires_grad(weight.is_parameter);
+  const at::Tensor loss =
+      model.LossSums(batch)[0].sum() / model.LossCounts(batch)[0].sum();
+  loss.backward();
+  tensors["loss"] = loss.detach();
+  for (const auto& [name, tensor] : batch) tensors["batch/" + name] = tensor;
+  for (const auto& [name, tensor] : model.Tensors()) {
+    if (tensor.grad().defined()) tensors["gradient/" + name] = tensor.grad();
+  }
+}
+
+absl::Status Probe(std::vector<std::string> arguments) {
+  const bool gradients = std::erase(arguments, "--gradients") > 0;
   std::vector<int64_t> samples;
   for (size_t i = 2; i < arguments.size(); ++i)
     samples.push_back(std::stoll(arguments[i]));
@@ -20,9 +35,10 @@ absl::Status Probe(const std::vector<std::string>& arguments) {
                        JobData::Open(checkpoint.manifest().job()));
   VLA_ASSIGN_OR_RETURN(Samples read, data->NewReader()->Read(samples));
   TensorMap tensors = read.tensors;
+  const std::vector<uint64_t> seeds(samples.begin(), samples.end());
+  if (gradients) AddGradients(*model, model->Prepare(read, seeds), tensors);
   read.tensors.erase(kAction);
-  tensors["prediction"] = model->Predict(
-      model->Prepare(read, std::vector<uint64_t>(samples.size())));
+  tensors["prediction"] = model->Predict(model->Prepare(read, seeds));
   return WriteSafetensors(tensors, arguments.at(1));
 }
 

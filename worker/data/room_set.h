@@ -38,6 +38,7 @@ class RoomSet final : public ConversationSet {
   const std::string& NameOf(int64_t room) const {
     return collection_.rooms[room].name;
   }
+  const rooms::Catalogue& catalogue() const { return catalogue_; }
   const std::vector<std::string>& warnings() const { return warnings_; }
 
   // The split file's example for that seed, or else one that is drawn.

@@ -1,1 +1,1 @@
-vla_library(vla_draw SOURCES canvas.cc chart.cc LINKS vla_base ${cairo_LIBRARY})
+vla_library(vla_draw SOURCES canvas.cc chart.cc png.cc LINKS vla_base ${cairo_LIBRARY})

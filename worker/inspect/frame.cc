@@ -3,7 +3,7 @@
 
 #include "common/base/text.h"
 #include "worker/data/lerobot_dataset.h"
-#include "worker/draw/canvas.h"
+#include "worker/draw/png.h"
 #include "worker/inspect/inspect.h"
 
 namespace vla {
@@ -60,17 +60,13 @@ absl::StatusOr<std::string> FindCamera(const fs::path& root,
   return ChooseCamera(root, *dataset, place.camera);
 }
 
-absl::Status WritePng(const ImageView& image, const fs::path& to) {
+absl::Status WriteImage(const ImageView& image, const fs::path& to) {
   std::vector<uint8_t> rgb;
   for (ptrdiff_t y = 0; y < image.height; ++y) {
     const uint8_t* row = image.pixels + y * image.bytes_per_row;
     rgb.insert(rgb.end(), row, row + ptrdiff_t{3} * image.width);
   }
-  Canvas canvas(image.height, image.width, {});
-  canvas.DrawPicture(
-      rgb, image.width, {0, 0},
-      {static_cast<double>(image.width), static_cast<double>(image.height)});
-  return canvas.WritePng(to);
+  return WritePng(rgb, image.width, to);
 }
 
 }  // namespace
@@ -91,7 +87,7 @@ absl::StatusOr<Record> WriteFrame(const fs::path& root, const FramePlace& place,
   const auto reader = dataset->NewFrameReader();
   VLA_ASSIGN_OR_RETURN(const ImageView image,
                        reader->Read(camera, 0, place.frame));
-  VLA_RETURN_IF_ERROR(WritePng(image, to));
+  VLA_RETURN_IF_ERROR(WriteImage(image, to));
   return Record{{"path", to.string()},      {"camera", camera},
                 {"episode", place.episode}, {"frame", place.frame},
                 {"height", image.height},   {"width", image.width}};

@@ -51,20 +51,6 @@ FlowDraws DrawFlows(std::span<const uint64_t> seeds, int64_t draws,
           at::tensor(noise).view({count, draws, horizon, width})};
 }
 
-at::Tensor Denoise(
-    const at::Tensor& noise, int steps,
-    absl::FunctionRef<at::Tensor(const at::Tensor&, const at::Tensor&)>
-        velocity) {
-  const double stride = 1.0 / steps;
-  at::Tensor x = noise;
-  at::Tensor times = at::ones({noise.size(0)}, noise.options());
-  for (int step = 0; step < steps; ++step) {
-    x = x - stride * velocity(x, times);
-    times = times - stride;
-  }
-  return x;
-}
-
 FlowHead::FlowHead(const Shape& shape) : shape_(shape) {
   const auto add = [&](const std::string& name, int64_t inputs,
                        int64_t outputs) {
@@ -73,7 +59,8 @@ FlowHead::FlowHead(const Shape& shape) : shape_(shape) {
   };
   const int64_t width = shape.width;
   const std::string mlp = shape.separate_time ? "time_mlp" : "action_time_mlp";
-  state_ = add("state_proj", shape.state_width, width);
+  if (shape.state_width > 0)
+    state_ = add("state_proj", shape.state_width, width);
   action_ = add("action_in_proj", shape.action_width, width);
   mlp_input_ = add(mlp + "_in", shape.separate_time ? width : 2 * width, width);
   mlp_output_ = add(mlp + "_out", width, width);
@@ -91,7 +78,8 @@ FlowHead::Embedded FlowHead::Embed(const at::Tensor& actions,
   const auto mlp = [&](const at::Tensor& x) {
     return mlp_output_->Forward(at::silu(mlp_input_->Forward(x)));
   };
-  const at::Tensor codes = TimeCodes(times, shape_.width);
+  const at::Tensor codes =
+      TimeCodes(times.to(shape_.time_type), shape_.width).to(at::kFloat);
   const at::Tensor tokens = action_->Forward(actions);
   if (shape_.separate_time) return {tokens, at::silu(mlp(codes))};
   return {mlp(at::cat({tokens, codes.unsqueeze(1).expand_as(tokens)}, 2)),
@@ -101,6 +89,21 @@ FlowHead::Embedded FlowHead::Embed(const at::Tensor& actions,
 at::Tensor FlowHead::Velocities(const at::Tensor& outputs) const {
   const nn::FullPrecision fp32;
   return velocity_->Forward(outputs);
+}
+
+at::Tensor FlowHead::Denoise(
+    const at::Tensor& noise, int steps,
+    absl::FunctionRef<at::Tensor(const at::Tensor&, const at::Tensor&)>
+        velocity) const {
+  const double stride = 1.0 / steps;
+  at::Tensor x = noise;
+  at::Tensor times =
+      at::ones({noise.size(0)}, noise.options().dtype(shape_.time_type));
+  for (int step = 0; step < steps; ++step) {
+    x = x - stride * velocity(x, times.to(at::kFloat));
+    times = times - stride;
+  }
+  return x;
 }
 
 }  // namespace vla

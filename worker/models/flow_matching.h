@@ -32,18 +32,12 @@ FlowDraws DrawFlows(std::span<const uint64_t> seeds, int64_t draws,
 // The rest follows pi0, whose path is x = t * noise + (1 - t) * actions, so
 // that its velocity is noise - actions.
 
-// From `noise` at time 1 to time 0, by Euler's method. `velocity` takes x, and
-// the times as [n].
-at::Tensor Denoise(
-    const at::Tensor& noise, int steps,
-    absl::FunctionRef<at::Tensor(const at::Tensor&, const at::Tensor&)>
-        velocity);
-
 // States, noisy actions and times into an action expert, and velocities out of
 // it, under pi0's names. It computes in fp32, under autocast too.
 class FlowHead : public nn::Module {
  public:
   struct Shape {
+    // With 0, it takes no states.
     int64_t state_width;
     int64_t action_width;
     // The expert's. REQUIRES: it is even.
@@ -52,6 +46,9 @@ class FlowHead : public nn::Module {
     bool separate_time;
     // Of fresh matrices.
     double deviation;
+    // In which times are stepped and encoded. The shortest period is so short
+    // that the rounding shows.
+    at::ScalarType time_type = at::kFloat;
   };
   struct Embedded {
     // [n, horizon, width].
@@ -67,9 +64,16 @@ class FlowHead : public nn::Module {
   Embedded Embed(const at::Tensor& actions, const at::Tensor& times) const;
   at::Tensor Velocities(const at::Tensor& outputs) const;
 
+  // From `noise` at time 1 to time 0, by Euler's method. `velocity` takes x,
+  // and the times as [n].
+  at::Tensor Denoise(
+      const at::Tensor& noise, int steps,
+      absl::FunctionRef<at::Tensor(const at::Tensor&, const at::Tensor&)>
+          velocity) const;
+
  private:
   Shape shape_;
-  nn::Linear* state_;
+  nn::Linear* state_ = nullptr;
   nn::Linear* action_;
   nn::Linear* mlp_input_;
   nn::Linear* mlp_output_;

@@ -24,6 +24,33 @@ Json Declaration(const v1::Feature& feature) {
   return {{"type", TypeOf(feature)}, {"shape", shape}};
 }
 
+v1::Normalization::Mode ModeOf(const v1::Feature& feature,
+                               const LeRobotPolicy& policy) {
+  if (feature.has_camera())
+    return policy.imagenet_pictures ? v1::Normalization::MEAN_STD
+                                    : v1::Normalization::IDENTITY;
+  const v1::Normalization::Mode mode = feature.vector().normalization();
+  return mode == v1::Normalization::STD ? v1::Normalization::MEAN_STD : mode;
+}
+
+void WarnOfCamera(const v1::Manifest& manifest, const v1::Feature& feature,
+                  std::vector<std::string>& warnings) {
+  const auto& seen = FindFeature(manifest.data(), feature.name())->camera();
+  if (manifest.job().data().image_size().empty() &&
+      (seen.height() != feature.camera().height() ||
+       seen.width() != feature.camera().width())) {
+    warnings.push_back(absl::StrCat(
+        "Training resized ", feature.name(), " to ", seen.width(), "x",
+        seen.height(), ", and LeRobot will not. Resize it yourself."));
+  }
+  if (!absl::StartsWith(feature.name(), "observation.image")) {
+    warnings.push_back(absl::StrCat(
+        "LeRobot's processors know a camera by a name that starts with "
+        "observation.image, so will not prepare the pictures of ",
+        feature.name(), ". Resize and normalise them yourself."));
+  }
+}
+
 // Statistics under which LeRobot's formulas give our normaliser's results, in
 // every mode. They differ from the measured ones for constant elements.
 void AddStatistics(const v1::Feature& feature, bool for_undoing,
@@ -118,8 +145,33 @@ class Pipeline {
 
 }  // namespace
 
+absl::StatusOr<v1::DatasetProfile> ReduceToOneRobot(v1::DataProfile& data) {
+  VLA_ASSIGN_OR_RETURN(const int chosen, ChooseRobot(data, ""));
+  v1::DatasetProfile robot = data.datasets(chosen);
+  const auto shared = std::exchange(*data.mutable_features(), {});
+  for (const v1::Feature& feature : shared) {
+    const v1::Feature* own = FindFeature(robot, feature.name());
+    if (own == nullptr && !feature.has_vector()) continue;
+    if (own == nullptr) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          robot.name(), " has no ", feature.name(),
+          ", which LeRobot's policy cannot leave out. Use `vlactl serve`."));
+    }
+    v1::Feature& kept = *data.add_features() = feature;
+    if (own->has_vector())
+      kept.mutable_vector()->set_width(own->vector().width());
+  }
+  data.clear_datasets();
+  v1::DatasetProfile& only = *data.add_datasets() = robot;
+  for (v1::Feature& feature : *only.mutable_features()) {
+    if (feature.has_vector()) feature.mutable_vector()->clear_slots();
+  }
+  return robot;
+}
+
 absl::StatusOr<std::vector<std::string>> WriteLeRobotFolder(
-    const v1::Manifest& manifest, Json config, const fs::path& folder) {
+    const v1::Manifest& manifest, const LeRobotPolicy& policy,
+    const fs::path& folder) {
   const auto& image_size = manifest.job().data().image_size();
   std::vector<std::string> warnings;
   Json inputs = Json::object();
@@ -128,32 +180,20 @@ absl::StatusOr<std::vector<std::string>> WriteLeRobotFolder(
   TensorMap applying;
   TensorMap undoing;
   bool resizes = false;
+  // A key keeps the place where it first came.
+  for (const std::string& camera : policy.cameras) inputs[camera] = nullptr;
   const v1::DatasetProfile& robot = manifest.data().datasets(0);
   for (const v1::Feature& feature : robot.features()) {
+    if (feature.has_text()) continue;
     const bool is_output = feature.name() == kAction;
     (is_output ? outputs : inputs)[feature.name()] = Declaration(feature);
-    const v1::Normalization::Mode mode = feature.vector().normalization();
-    modes[TypeOf(feature)] = v1::Normalization::Mode_Name(
-        feature.has_camera() || mode == v1::Normalization::STD
-            ? v1::Normalization::MEAN_STD
-            : mode);
+    modes[TypeOf(feature)] =
+        v1::Normalization::Mode_Name(ModeOf(feature, policy));
     AddStatistics(feature, /*for_undoing=*/false, applying);
     if (is_output) AddStatistics(feature, /*for_undoing=*/true, undoing);
     if (!feature.has_camera()) continue;
     resizes = !image_size.empty();
-    const auto& seen = FindFeature(manifest.data(), feature.name())->camera();
-    if (!resizes && (seen.height() != feature.camera().height() ||
-                     seen.width() != feature.camera().width())) {
-      warnings.push_back(absl::StrCat(
-          "Training resized ", feature.name(), " to ", seen.width(), "x",
-          seen.height(), ", and LeRobot will not. Resize it yourself."));
-    }
-    if (!absl::StartsWith(feature.name(), "observation.image")) {
-      warnings.push_back(absl::StrCat(
-          "LeRobot's processors know a camera by a name that starts with "
-          "observation.image, so will not prepare the pictures of ",
-          feature.name(), ". Resize and normalise them yourself."));
-    }
+    WarnOfCamera(manifest, feature, warnings);
   }
   Json features = inputs;
   features.update(outputs);
@@ -184,6 +224,8 @@ absl::StatusOr<std::vector<std::string>> WriteLeRobotFolder(
   VLA_RETURN_IF_ERROR(before.Add(
       "normalizer_processor",
       {{"eps", 1e-8}, {"features", features}, {"norm_map", modes}}, applying));
+  for (const auto& [step, settings] : policy.last_steps)
+    before.Add(step, settings);
   VLA_RETURN_IF_ERROR(before.Write());
 
   Pipeline after("policy_postprocessor", folder);
@@ -194,6 +236,7 @@ absl::StatusOr<std::vector<std::string>> WriteLeRobotFolder(
   after.Add("device_processor", on_cpu);
   VLA_RETURN_IF_ERROR(after.Write());
 
+  Json config = policy.config;
   config["input_features"] = inputs;
   config["output_features"] = outputs;
   config["normalization_mapping"] = modes;

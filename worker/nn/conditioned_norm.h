@@ -12,12 +12,16 @@ namespace vla::nn {
 enum class Conditioning : uint8_t {
   // Nothing: it is an RmsNorm.
   kNone,
+  // Nothing, but it multiplies by 1 + weight, as Gemma's does.
+  kCentered,
   // The linear layers `gamma` and `beta` scale and shift its output.
   kScaleAndShift,
   // It has no weight, and a third layer, `gate`, scales the branch after it.
   kSplitGate,
   // The same, with the three in one layer, `gamma_beta_gate`.
   kJointGate,
+  // The same again, under pi0.5's name for that layer, `dense`.
+  kDenseGate,
 };
 
 // (1 + gamma) * RmsNorm(x) + beta, in fp32. The linear layers start at zero, so
@@ -40,6 +44,7 @@ class ConditionedNorm : public Module {
 
  private:
   double epsilon_;
+  bool centered_;
   at::Tensor weight_;
   // Their outputs, end to end, are gamma, beta and perhaps the gate.
   std::vector<Linear*> modulators_;

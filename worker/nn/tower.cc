@@ -1,6 +1,7 @@
 #include "worker/nn/tower.h"
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "worker/nn/block.h"
 
 namespace vla::nn {
@@ -22,7 +23,7 @@ class Tower::Layer : public Block {
     }
     mlp_norm_ = add_norm("post_attention_layernorm");
     mlp_ = Add<GatedMlp>("mlp", shape.attention.width, shape.mlp_width, weights,
-                         kNoBias);
+                         kNoBias, shape.activation);
   }
 
   // Returns the outputs, if they are `wanted`. If `memory` is empty it becomes
@@ -107,6 +108,15 @@ Tower::Memory Tower::Lead(const Pass& pass, at::Tensor* outputs) const {
   }
   if (outputs) *outputs = norm_->Forward(x, pass.condition).normed;
   return memory;
+}
+
+bool Tower::ShapesMemory(std::string_view name) const {
+  if (!absl::ConsumePrefix(&name,
+                           absl::StrCat("layers.", shape_.layers - 1, ".")))
+    return !name.starts_with("norm.");
+  return name.starts_with("input_layernorm.") ||
+         name.starts_with("k_layernorm.") || name.starts_with("self_attn.k_") ||
+         name.starts_with("self_attn.v_");
 }
 
 at::Tensor Tower::Follow(const Pass& pass, const Memory& earlier) const {

@@ -3,6 +3,7 @@
 #define VLA_WORKER_NN_TOWER_H_
 
 #include <cstdint>
+#include <string_view>
 #include <vector>
 
 #include "worker/nn/conditioned_norm.h"
@@ -10,7 +11,7 @@
 
 namespace vla::nn {
 
-// One of them, with Qwen2's layers and names, and without its embeddings.
+// One of them, with the layers and names of Qwen2 or Gemma, and no embeddings.
 //
 // The first tower's tokens never see the second's. So a joint pass equals a
 // pass of the first, and then one of the second that reads its keys and values.
@@ -25,6 +26,7 @@ class Tower : public Module {
     double rotary_base;
     // Of fresh matrices.
     double deviation;
+    Activation activation = Activation::kSilu;
     // Each head's queries and keys are normalised.
     bool head_norms = false;
     // No gradient passes through the queries, keys and values.
@@ -51,6 +53,9 @@ class Tower : public Module {
   // As the first tower. If there are `outputs`, they become the normed ones.
   // Otherwise the last layer stops at its keys and values.
   Memory Lead(const Pass& pass, at::Tensor* outputs = nullptr) const;
+  // Whether what Lead() returns depends on the tensor of that name, which is
+  // one of this tower's or of what feeds it.
+  bool ShapesMemory(std::string_view name) const;
   // As the second. Returns the normed outputs.
   at::Tensor Follow(const Pass& pass, const Memory& earlier) const;
 

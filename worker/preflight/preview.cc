@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_replace.h"
 #include "common/base/text.h"
 #include "worker/data/job_data.h"
 #include "worker/data/room_set.h"
@@ -33,6 +34,28 @@ Color ColorOf(int64_t element) {
   const double third = 2 * std::numbers::pi / 3;
   return {0.45 + 0.4 * std::cos(hue), 0.45 + 0.35 * std::cos(hue - third),
           0.45 + 0.4 * std::cos(hue + third)};
+}
+
+// At most `most` lines, of which the last has the text's end.
+std::vector<std::string> Wrapped(std::string_view text, size_t most) {
+  constexpr int kCharacters = 105;
+  std::vector<std::string> lines(1);
+  int count = 0;
+  for (const char byte :
+       Printable(absl::StrReplaceAll(text, {{"\n", " "}, {"\t", " "}}))) {
+    const bool continues_character = (byte & 0xC0) == 0x80;
+    if (!continues_character && ++count > kCharacters) {
+      lines.emplace_back();
+      count = 1;
+    }
+    lines.back() += byte;
+  }
+  if (lines.size() > most) {
+    lines.erase(lines.begin() + static_cast<ptrdiff_t>(most) - 1,
+                lines.end() - 1);
+    lines.back().insert(0, "… ");
+  }
+  return lines;
 }
 
 // One sample's row of cells, from left to right.
@@ -111,10 +134,17 @@ class Row {
         lines.back() += picture ? "[picture]" : std::get<std::string>(part);
       }
     }
-    for (double y = kLine; const std::string& line : lines) {
-      if (y > kCell.y) break;
-      canvas_.DrawText(Printable(line), {corner_.x, corner_.y + y}, kInk);
-      y += kLine;
+    constexpr size_t kRoom = 12;
+    const size_t each = std::max<size_t>(2, kRoom / lines.size());
+    size_t drawn = 0;
+    for (size_t i = 0; i < lines.size() && drawn + each <= kRoom; ++i) {
+      const bool learnt = turns[i].role == Turn::Role::kAssistant;
+      for (const std::string& line : Wrapped(lines[i], each)) {
+        canvas_.DrawText(
+            line,
+            {corner_.x, corner_.y + kLine * static_cast<double>(++drawn) - 6},
+            learnt ? kInk : kFaint);
+      }
     }
   }
 

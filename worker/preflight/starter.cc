@@ -7,142 +7,117 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "common/base/text.h"
 #include "common/job/datasets.h"
 #include "common/job/job_file.h"
 #include "common/job/resolve.h"
-#include "nlohmann/json.hpp"
 #include "worker/data/job_data.h"
 #include "worker/data/selection.h"
+#include "worker/models/model.h"
+#include "worker/preflight/data_section.h"
+#include "worker/rooms/scene_file.h"
 
 namespace vla {
 namespace {
 
-constexpr int kLongestSide = 320;
-constexpr int kLeastEpisodesForValidation = 5;
+// Of `{height}` and `{width}`.
+constexpr int kViewMultiple = 32;
+constexpr double kLongestView = 128;
 
-absl::StatusOr<std::string> StarterOf(const std::string& family) {
-  const std::map<std::string, std::string> starters = {
+// By family.
+std::map<std::string, std::string> Starters() {
+  return {
 #include "starters.inc"
   };
-  if (family.empty()) return starters.begin()->second;
-  const auto found = starters.find(
-      absl::StrReplaceAll(absl::AsciiStrToLower(family), {{"-", "_"}}));
-  if (found != starters.end()) return found->second;
+}
+
+v1::Job JobOfFamily(const std::string& family) {
+  v1::Job job;
+  v1::ModelSettings& model = *job.mutable_model();
+  v1::ModelSettings::GetReflection()->MutableMessage(
+      &model, v1::ModelSettings::descriptor()->FindFieldByName(family));
+  return WithDefaults(std::move(job));
+}
+
+bool NeedsNoRobot(const std::string& family) {
+  const v1::Job job = JobOfFamily(family);
+  v1::DataProfile offered;
+  offered.add_datasets()->set_conversations(true);
+  const absl::StatusOr<DataNeeds> needs = FamilyOf(job).Needs(job, offered);
+  return needs.ok() && needs->takes_conversations;
+}
+
+absl::StatusOr<std::string> ChooseFamily(const std::string& wanted,
+                                         bool conversations) {
+  const std::string name = absl::StrReplaceAll(absl::AsciiStrToLower(wanted),
+                                               {{"-", "_"}, {".", ""}});
+  std::vector<std::string> suitable;
+  for (const auto& [family, starter] : Starters()) {
+    if (NeedsNoRobot(family) != conversations) continue;
+    if (wanted.empty() || family == name) return family;
+    suitable.push_back(family);
+  }
   return absl::InvalidArgumentError(absl::StrCat(
-      "--model: there is no family ", Quoted(family), "; choose ",
-      absl::StrJoin(starters, " or ", [](std::string* out, const auto& entry) {
-        *out += entry.first;
-      })));
+      "--model: there is no family ", Quoted(wanted), " for ",
+      conversations ? "conversations or rooms alone" : "a robot's episodes",
+      "; choose ", absl::StrJoin(suitable, " or ")));
 }
 
-// JSON's strings are YAML's too.
-std::string YamlText(const std::string& text) {
-  return nlohmann::json(text).dump(-1, ' ', false,
-                                   nlohmann::json::error_handler_t::replace);
+bool HoldsRooms(const fs::path& root) {
+  if (Exists(root / "scenes")) return true;
+  std::error_code ignored;
+  return std::ranges::any_of(fs::directory_iterator(root, ignored),
+                             [](const fs::directory_entry& entry) {
+                               return entry.path().extension() == ".json" &&
+                                      rooms::ReadScene(entry).ok();
+                             });
 }
 
-std::string YamlList(const std::vector<std::string>& texts) {
-  return absl::StrCat(
-      "[",
-      absl::StrJoin(texts, ", ",
-                    [](std::string* out, const std::string& text) {
-                      *out += YamlText(text);
-                    }),
-      "]");
+std::string FillIn(const std::string& starter,
+                   const v1::DatasetProfile& contents) {
+  const auto first =
+      std::ranges::find_if(contents.features(), &v1::Feature::has_camera);
+  const v1::Feature::Camera size = first == contents.features().end()
+                                       ? v1::Feature::Camera()
+                                       : first->camera();
+  const double scale =
+      std::min(1.0, kLongestView / std::max({1, size.height(), size.width()}));
+  const auto rounded = [&](int side) {
+    return absl::StrCat(
+        kViewMultiple *
+        std::max(1L, std::lround(scale * side / kViewMultiple)));
+  };
+  return absl::StrReplaceAll(
+      starter, {{"{second}", absl::StrCat(std::clamp(
+                                 std::lround(contents.fps()), 4L, 100L))},
+                {"{height}", rounded(size.height())},
+                {"{width}", rounded(size.width())}});
 }
 
-// The job file's `data` section.
-class DataSection {
- public:
-  explicit DataSection(const Dataset& dataset)
-      : contents_(dataset.contents()), episodes_(dataset.episodes()) {}
-
-  std::string Write(const std::string& path,
-                    std::vector<std::string>& warnings) && {
-    const Episode& last = episodes_.back();
-    Line("data:\n  datasets:");
-    Line("    # ", Counted(std::ssize(episodes_), "episode"), " and ",
-         Counted(last.first_row + last.length, "frame"), ", at ",
-         FormatNumber(contents_.fps()), " a second, with:");
-    for (const v1::Feature& feature : contents_.features())
-      Line("    #   ", Printable(feature.name()), Describe(feature));
-    Line("    - path: ", YamlText(path));
-    Line("      # exclude_episodes: [", last.index, "]");
-    ChooseColumns(warnings);
-    ChoosePictures();
-    if (last.held_out) {
-      Line("  # Training leaves out the episodes of validation/.");
-      return std::move(text_);
-    }
-    Line("  # Whole episodes that training leaves out, to measure it on.");
-    Line(episodes_.size() < kLeastEpisodesForValidation ? "  # " : "  ",
-         "validation_fraction: 0.1");
-    return std::move(text_);
-  }
-
- private:
-  template <typename... Parts>
-  void Line(const Parts&... parts) {
-    absl::StrAppend(&text_, parts..., "\n");
-  }
-
-  static std::string Describe(const v1::Feature& feature) {
-    if (feature.has_text()) return ": text";
-    if (feature.has_vector())
-      return ": " + Counted(feature.vector().width(), "number");
-    return absl::StrFormat(": %dx%d", feature.camera().width(),
-                           feature.camera().height());
-  }
-
-  // Where a usual vector is missing, joins those whose names suggest it.
-  void ChooseColumns(std::vector<std::string>& warnings) {
-    std::string heading = "      columns:\n";
-    for (const auto& [name, word] :
-         {std::pair(kAction, "action"), std::pair(kState, "state")}) {
-      if (FindFeature(contents_, name)) continue;
-      std::vector<std::string> parts;
-      for (const v1::Feature& feature : contents_.features()) {
-        if (feature.has_vector() && feature.name() != kAction &&
-            feature.name() != kEnvironmentState &&
-            !std::ranges::count(taken_, feature.name()) &&
-            absl::StrContainsIgnoreCase(feature.name(), word))
-          parts.push_back(feature.name());
-      }
-      if (parts.empty()) continue;
-      taken_ = parts;
-      warnings.push_back(
-          absl::StrCat("there is no column ", name, ", so the job makes it of ",
-                       absl::StrJoin(parts, " and "), "; check that"));
-      Line(std::exchange(heading, ""), "        - name: ", name,
-           "\n          from: ", YamlList(parts));
-    }
-  }
-
-  void ChoosePictures() {
-    const auto first =
-        std::ranges::find_if(contents_.features(), &v1::Feature::has_camera);
-    if (first == contents_.features().end()) return;
-    Line("      # exclude_features: ", YamlList({first->name()}));
-    const v1::Feature::Camera& size = first->camera();
-    const double scale =
-        std::min(1.0, static_cast<double>(kLongestSide) /
-                          std::max(size.height(), size.width()));
-    Line("  # Height and width of every picture. Smaller ones train faster.");
-    Line("  image_size: [", std::max(1L, std::lround(scale * size.height())),
-         ", ", std::max(1L, std::lround(scale * size.width())), "]");
-    Line("  # augmentation: {brightness: 0.2, contrast: 0.2, crop: 0.1}");
-  }
-
-  const v1::DatasetProfile& contents_;
-  const std::vector<Episode>& episodes_;
-  std::vector<std::string> taken_;
-  std::string text_;
-};
+// Its `data`, `model` and `train`.
+absl::StatusOr<std::string> SectionsFor(const fs::path& root,
+                                        const std::string& path,
+                                        const std::string& wanted,
+                                        std::vector<std::string>& warnings) {
+  v1::DatasetSettings settings;
+  settings.set_path(path);
+  if (HoldsRooms(root)) settings.mutable_rooms();
+  VLA_ASSIGN_OR_RETURN(const std::string family,
+                       ChooseFamily(wanted, HoldsConversations(settings)));
+  const std::string starter = Starters().at(family);
+  if (settings.has_rooms())
+    return absl::StrCat(RoomsSection(path, Exists(root / "splits")), "\n",
+                        starter);
+  if (HoldsConversations(settings))
+    return absl::StrCat(ChatsSection(path), "\n", starter);
+  VLA_ASSIGN_OR_RETURN(const auto dataset,
+                       OpenSelection(root, {}, DatasetKey(0)));
+  const bool with_image_size = !FamilyOf(JobOfFamily(family)).SizesPictures();
+  return absl::StrCat(RobotSection(*dataset, path, with_image_size, warnings),
+                      "\n", FillIn(starter, dataset->contents()));
+}
 
 }  // namespace
 
@@ -150,23 +125,15 @@ absl::StatusOr<std::vector<std::string>> WriteStarter(const fs::path& root,
                                                       const std::string& path,
                                                       const std::string& family,
                                                       const fs::path& to) {
-  VLA_ASSIGN_OR_RETURN(const std::string starter, StarterOf(family));
-  if (Exists(to)) {
-    return absl::AlreadyExistsError(
-        to.string() + " exists already; choose another file with --to");
-  }
-  VLA_ASSIGN_OR_RETURN(const auto dataset,
-                       OpenSelection(root, {}, DatasetKey(0)));
   std::vector<std::string> warnings;
-  const int64_t second =
-      std::clamp(std::lround(dataset->contents().fps()), 4L, 100L);
+  VLA_ASSIGN_OR_RETURN(const std::string sections,
+                       SectionsFor(root, path, family, warnings));
   VLA_RETURN_IF_ERROR(WriteFileAtomically(
       to,
       absl::StrCat(
           "# `vlactl data preview FILE` draws what the model will see, and\n"
           "# `vlactl submit FILE --watch` trains it.\n",
-          DataSection(*dataset).Write(path, warnings), "\n",
-          absl::StrReplaceAll(starter, {{"{second}", absl::StrCat(second)}}),
+          sections,
           "\nresources:\n"
           "  # Processes, each on a GPU or a share of the cores.\n"
           "  ranks: 1\n")));

@@ -19,6 +19,8 @@ absl::Status Evaluate(WorkerChannel& channel);
 
 // Serves a policy for as long as the vlactl at descriptor 3 lives.
 int Serve();
+// Makes the one prediction that it orders.
+int Predict();
 
 }  // namespace vla
 

@@ -14,6 +14,7 @@
 #include "worker/preflight/starter.h"
 #include "worker/rank/commands.h"
 #include "worker/rank/local_job.h"
+#include "worker/rooms/generator.h"
 #include "worker/sim/recording.h"
 #include "worker/train/export.h"
 
@@ -39,6 +40,21 @@ absl::StatusOr<Lines> Simulate(const Lines& words) {
                                      std::stoull(words[4])},
                                     words[1]));
   return Lines{absl::StrCat(frames)};
+}
+
+// The arguments are DIR ROOMS SEED. Prints the size of each split.
+absl::StatusOr<Record> SimulateRooms(const Lines& words) {
+  const rooms::GeneratedRooms made =
+      rooms::GenerateRooms(std::stoll(words[2]), std::stoull(words[3]));
+  VLA_RETURN_IF_ERROR(rooms::WriteRooms(made, words[1]));
+  const auto size = [&](rooms::Split split) {
+    return made.collection.IndicesOf(split).size();
+  };
+  return Record{{"path", words[1]},
+                {"rooms", made.collection.rooms.size()},
+                {"train", size(rooms::Split::kTrain)},
+                {"validation", size(rooms::Split::kValidation)},
+                {"test", size(rooms::Split::kTest)}};
 }
 
 absl::StatusOr<Lines> Download(const std::string& dataset) {
@@ -74,8 +90,8 @@ absl::StatusOr<Record> Estimate(const Lines& words) {
   return EstimateJob(job, std::stoi(words[2]));
 }
 
-// The arguments are CHECKPOINT DIR DATASET WEIGHTS TYPE SHARD_BYTES FORMAT, of
-// which the last five may be empty.
+// The arguments are CHECKPOINT DIR DATASET WEIGHTS TYPE SHARD_BYTES FORMAT
+// ADAPTER, of which the last six may be empty.
 absl::StatusOr<Record> ExportPolicy(const Lines& words) {
   const std::map<std::string, at::ScalarType> types = {
       {"fp32", at::kFloat}, {"bf16", at::kBFloat16}, {"fp16", at::kHalf}};
@@ -86,6 +102,7 @@ absl::StatusOr<Record> ExportPolicy(const Lines& words) {
   if (!words[5].empty()) options.type = types.at(words[5]);
   if (!words[6].empty()) options.max_shard_bytes = std::stoll(words[6]);
   if (!words[7].empty()) options.pickled = words[7] == "bin";
+  options.adapter = !words[8].empty();
   VLA_ASSIGN_OR_RETURN(const Exported exported,
                        Export(words[1], options, words[2]));
   return Record{{"path", words[2]},
@@ -109,10 +126,12 @@ int Dispatch(const Lines& words) {
   // The orders say which of the two. The word is for `ps`.
   if (is("train", 0) || is("evaluate", 0)) return Work();
   if (is("serve", 0)) return Serve();
-  if (is("export", 7)) return PrintReport([&] { return ExportPolicy(words); });
+  if (is("predict", 0)) return Predict();
+  if (is("export", 8)) return PrintReport([&] { return ExportPolicy(words); });
   if (words.size() >= 3 && words[0] == "plan")
     return PrintReport([&] { return Estimate(words); });
   if (is("simulate", 4)) return Print([&] { return Simulate(words); });
+  if (is("rooms", 3)) return PrintReport([&] { return SimulateRooms(words); });
   if (is("download", 1)) return Print([&] { return Download(words[1]); });
   if (is("init", 4)) {
     return Print(

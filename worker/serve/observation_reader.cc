@@ -1,6 +1,7 @@
 #include "worker/serve/observation_reader.h"
 
 #include <algorithm>
+#include <array>
 #include <ranges>
 #include <utility>
 
@@ -16,11 +17,16 @@ std::string Dotted(std::string_view key) {
   return absl::StrReplaceAll(key, {{"/", "."}});
 }
 
-std::vector<std::string> UsualKeys(const std::string& feature) {
-  const std::string_view shorter = absl::StripPrefix(feature, "observation.");
-  const std::string_view shortest = absl::StripPrefix(shorter, "images.");
-  return {feature, std::string(shorter), std::string(shortest),
-          absl::StrCat("observation.", shortest)};
+std::vector<std::string> UsualKeys(const v1::Feature& feature) {
+  std::vector<std::string> keys;
+  if (const std::string& view = feature.camera().view(); !view.empty())
+    keys = {view, "images." + view, "observation." + view};
+  const std::string& name = feature.name();
+  keys.insert(keys.end(),
+              {name, std::string(absl::StripPrefix(name, "observation.")),
+               std::string(ShortName(name)),
+               absl::StrCat("observation.", ShortName(name))});
+  return keys;
 }
 
 std::string ListKeys(const Request& request) {
@@ -92,6 +98,26 @@ absl::StatusOr<at::Tensor> AsPicture(at::Tensor value) {
       "a picture must be uint8, or floats from 0 to 1");
 }
 
+// The middle that has the recording's proportions, if all around it is black.
+at::Tensor WithoutBars(const at::Tensor& picture,
+                       const v1::Feature::Camera& recorded) {
+  const std::array<double, 2> sides = {static_cast<double>(recorded.height()),
+                                       static_cast<double>(recorded.width())};
+  const double ratio =
+      std::max(sides[0] / static_cast<double>(picture.size(0)),
+               sides[1] / static_cast<double>(picture.size(1)));
+  at::Tensor middle = picture;
+  for (int axis = 0; axis < 2; ++axis) {
+    // Down, as openpi's clients round, but not from a hair below a whole
+    // number.
+    const int64_t length =
+        std::max<int64_t>(1, static_cast<int64_t>(sides[axis] / ratio + 1e-6));
+    middle = middle.narrow(axis, (picture.size(axis) - length) / 2, length);
+  }
+  return middle.count_nonzero().equal(picture.count_nonzero()) ? middle
+                                                               : picture;
+}
+
 absl::StatusOr<at::Tensor> AsVector(std::vector<at::Tensor> parts, int width) {
   for (at::Tensor& part : parts) {
     if (part.squeeze().dim() > 1) return WrongShape(part, "that of one vector");
@@ -107,11 +133,16 @@ absl::StatusOr<at::Tensor> AsVector(std::vector<at::Tensor> parts, int width) {
 
 }  // namespace
 
+std::string_view ShortName(std::string_view feature) {
+  return absl::StripPrefix(absl::StripPrefix(feature, "observation."),
+                           "images.");
+}
+
 absl::StatusOr<ObservationReader> ObservationReader::Create(
-    std::vector<v1::Feature> inputs, KeyMap map) {
+    std::vector<v1::Feature> inputs, Options options) {
   std::vector<std::string> names(inputs.size());
   std::ranges::transform(inputs, names.begin(), &v1::Feature::name);
-  for (const auto& [feature, keys] : map) {
+  for (const auto& [feature, keys] : options.map) {
     const auto input = std::ranges::find(inputs, feature, &v1::Feature::name);
     if (input == inputs.end()) {
       return absl::InvalidArgumentError(
@@ -126,23 +157,38 @@ absl::StatusOr<ObservationReader> ObservationReader::Create(
   }
   ObservationReader reader;
   reader.inputs_ = std::move(inputs);
-  reader.map_ = std::move(map);
+  reader.options_ = std::move(options);
   return reader;
 }
 
 absl::StatusOr<at::Tensor> ObservationReader::ReadFeature(
     const v1::Feature& feature, const Request& request) const {
   std::vector<at::Tensor> parts;
-  if (const auto mapped = map_.find(feature.name()); mapped != map_.end()) {
+  if (const auto mapped = options_.map.find(feature.name());
+      mapped != options_.map.end()) {
     for (const std::string& key : mapped->second) {
       VLA_ASSIGN_OR_RETURN(parts.emplace_back(), FindNumbers(request, {key}));
     }
   } else {
     VLA_ASSIGN_OR_RETURN(parts.emplace_back(),
-                         FindNumbers(request, UsualKeys(feature.name())));
+                         FindNumbers(request, UsualKeys(feature)));
   }
-  return feature.has_camera() ? AsPicture(parts[0])
-                              : AsVector(parts, feature.vector().width());
+  if (!feature.has_camera()) return AsVector(parts, feature.vector().width());
+  VLA_ASSIGN_OR_RETURN(const at::Tensor picture, AsPicture(parts[0]));
+  return options_.letterboxed ? WithoutBars(picture, feature.camera())
+                              : picture;
+}
+
+absl::StatusOr<std::string> ObservationReader::ReadInstruction(
+    const v1::Feature& feature, const Request& request) const {
+  const auto mapped = options_.map.find(feature.name());
+  absl::StatusOr<std::string> text =
+      FindText(request, mapped == options_.map.end()
+                            ? std::vector<std::string>{"prompt", feature.name()}
+                            : mapped->second);
+  if (options_.prompt && absl::IsNotFound(text.status()))
+    return *options_.prompt;
+  return text;
 }
 
 absl::StatusOr<Observation> ObservationReader::Read(
@@ -150,13 +196,7 @@ absl::StatusOr<Observation> ObservationReader::Read(
   Observation observation;
   for (const v1::Feature& feature : inputs_) {
     if (feature.has_text()) {
-      const auto mapped = map_.find(feature.name());
-      VLA_ASSIGN_OR_RETURN(
-          observation.task,
-          FindText(request,
-                   mapped == map_.end()
-                       ? std::vector<std::string>{"prompt", feature.name()}
-                       : mapped->second));
+      VLA_ASSIGN_OR_RETURN(observation.task, ReadInstruction(feature, request));
       continue;
     }
     VLA_ASSIGN_OR_RETURN(

@@ -139,6 +139,23 @@ void PackBytes(std::string_view bytes,
   packer.pack_bin(bytes.size()).pack_bin_body(bytes.data(), bytes.size());
 }
 
+// Of floats or bytes. The client knows an array by keys that are bytes, not
+// strings.
+void PackArray(const at::Tensor& tensor,
+               msgpack::packer<msgpack::sbuffer>& packer) {
+  const at::Tensor dense = tensor.contiguous();
+  packer.pack_map(4);
+  PackBytes("__ndarray__", packer);
+  packer.pack_true();
+  PackBytes("data", packer);
+  PackBytes({static_cast<const char*>(dense.const_data_ptr()), dense.nbytes()},
+            packer);
+  PackBytes("dtype", packer);
+  packer.pack(dense.is_floating_point() ? "<f4" : "|u1");
+  PackBytes("shape", packer);
+  packer.pack(dense.sizes().vec());
+}
+
 }  // namespace
 
 absl::StatusOr<Request> DecodeRequest(std::string_view message) {
@@ -170,22 +187,16 @@ absl::StatusOr<Request> DecodeRequest(std::string_view message) {
 
 std::string EncodeReply(const Reply& reply) {
   using Timing = std::map<std::string, double>;
-  const at::Tensor actions = reply.actions.contiguous();
   msgpack::sbuffer buffer;
   msgpack::packer packer(buffer);
-  // The client knows an array by keys that are bytes, not strings.
-  packer.pack_map(3).pack("actions").pack_map(4);
-  PackBytes("__ndarray__", packer);
-  packer.pack_true();
-  PackBytes("data", packer);
-  PackBytes(
-      {static_cast<const char*>(actions.const_data_ptr()), actions.nbytes()},
-      packer);
-  PackBytes("dtype", packer);
-  packer.pack("<f4");
-  PackBytes("shape", packer);
-  packer.pack(actions.sizes().vec());
-
+  packer.pack_map(3);
+  if (reply.actions.defined()) {
+    PackArray(reply.actions, packer.pack("actions"));
+  } else {
+    packer.pack("images").pack_map(reply.images.size());
+    for (const auto& [view, picture] : reply.images)
+      PackArray(picture, packer.pack(view));
+  }
   packer.pack("policy_timing").pack(Timing{{"infer_ms", reply.policy_ms}});
   Timing server = {{"infer_ms", reply.server_ms}};
   if (reply.previous_ms) server["prev_total_ms"] = *reply.previous_ms;

@@ -25,8 +25,9 @@ using Request = std::map<std::string, Entry>;
 absl::StatusOr<Request> DecodeRequest(std::string_view message);
 
 struct Reply {
-  // Float, [steps, width].
-  at::Tensor actions;
+  // Float, [steps, width]; or else by view, uint8, [height, width, 3].
+  at::Tensor actions = {};
+  std::map<std::string, at::Tensor> images = {};
   // In the model, and for the whole request.
   double policy_ms = 0;
   double server_ms = 0;

@@ -10,12 +10,14 @@
 
 namespace vla {
 
-// What a client is told when it connects: the inputs, and the actions' form.
-nlohmann::ordered_json PolicyMetadata(const TrainedPolicy& policy);
+// What a client is told when it connects: the inputs, and the replies' form.
+// REQUIRES: ServePolicy() accepts the two.
+nlohmann::ordered_json PolicyMetadata(const TrainedPolicy& policy,
+                                      const v1::ServeOrders& orders);
 
 // Serves `policy`, which outlives the server, as openpi's server does. `orders`
-// give the address, the key and the map. A connection is one episode, until a
-// request has a true `reset`.
+// give all but the policy. A connection is one episode, until a request has a
+// true `reset`.
 absl::StatusOr<std::unique_ptr<WebSocketServer>> ServePolicy(
     const TrainedPolicy& policy, const v1::ServeOrders& orders);
 

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/base/random.h"
 #include "worker/data/resize.h"
+#include "worker/models/picture_model.h"
 
 namespace vla {
 
@@ -34,13 +36,22 @@ const v1::Feature::Vector& TrainedPolicy::action() const {
   return FindFeature(robot(), kAction)->vector();
 }
 
+bool TrainedPolicy::ReadsInstruction() const {
+  return std::ranges::any_of(inputs_, &v1::Feature::has_text);
+}
+
+std::map<std::string, std::string> TrainedPolicy::Views() const {
+  std::map<std::string, std::string> views;
+  for (const v1::Feature& input : inputs_) {
+    if (input.camera().has_view()) views[input.camera().view()] = input.name();
+  }
+  return views;
+}
+
 std::array<int64_t, 2> TrainedPolicy::PictureSize(
     const v1::Feature& camera) const {
-  const auto& size = manifest_.job().data().image_size();
-  const v1::Feature::Camera& shared =
-      FindFeature(manifest_.data(), camera.name())->camera();
-  if (size.empty()) return {shared.height(), shared.width()};
-  return {size[0], size[1]};
+  return SeenSize(manifest_.job().data().image_size(),
+                  FindFeature(manifest_.data(), camera.name())->camera());
 }
 
 void TrainedPolicy::Remember(Observation observation, History& history) const {
@@ -58,8 +69,8 @@ void TrainedPolicy::Remember(Observation observation, History& history) const {
   if (std::ssize(history) > model_->execution().history) history.pop_front();
 }
 
-at::Tensor TrainedPolicy::Predict(std::span<const History> histories,
-                                  std::span<const uint64_t> seeds) const {
+Batch TrainedPolicy::BatchOf(std::span<const History> histories,
+                             std::span<const uint64_t> seeds) const {
   const int64_t count = std::ssize(histories);
   std::vector<int64_t> lengths(count);
   std::ranges::transform(histories, lengths.begin(), &History::size);
@@ -91,9 +102,31 @@ at::Tensor TrainedPolicy::Predict(std::span<const History> histories,
       }
     }
   }
-  return model_
-      ->Predict(ToDevice(model_->Prepare(std::move(samples), seeds), device_))
+  return ToDevice(model_->Prepare(std::move(samples), seeds), device_);
+}
+
+at::Tensor TrainedPolicy::Predict(std::span<const History> histories,
+                                  std::span<const uint64_t> seeds) const {
+  return model_->Predict(BatchOf(histories, seeds))
       .index_select(2, SlotsOf(action()));
+}
+
+TensorMap TrainedPolicy::PredictViews(
+    const Observation& present, uint64_t seed,
+    const v1::PictureSampling& changes) const {
+  History history;
+  Remember(present, history);
+  seed = DeriveSeed("prediction", {seed});
+  const TensorMap predicted =
+      dynamic_cast<const PictureModel&>(*model_).PredictPictures(
+          BatchOf({&history, 1}, {&seed, 1}), changes);
+  TensorMap views;
+  for (const auto& [view, camera] : Views()) {
+    const at::Tensor seen = predicted.at(camera)[0].contiguous();
+    views[view] = at::empty(present.tensors.at(camera).sizes(), at::kByte);
+    ResizeInto(ViewOf(seen), views[view]);
+  }
+  return views;
 }
 
 }  // namespace vla

@@ -4,10 +4,13 @@
 #include <array>
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
+#include "proto/sampling.pb.h"
 #include "worker/data/image.h"
 #include "worker/train/checkpoint.h"
 
@@ -26,7 +29,8 @@ struct Observation {
 using History = std::deque<Observation>;
 
 // A checkpoint's model for the robot of one of its data sets, with the
-// processing that it was trained with. It runs in fp32. Thread-safe.
+// processing that it was trained with. It predicts actions, or else pictures.
+// It runs in fp32. Thread-safe.
 class TrainedPolicy {
  public:
   // `dataset` is a name, as for ChooseRobot().
@@ -43,7 +47,12 @@ class TrainedPolicy {
 
   // The features that an observation must have.
   const std::vector<v1::Feature>& inputs() const { return inputs_; }
+  bool ReadsInstruction() const;
+  bool PredictsActions() const { return FindFeature(robot(), kAction); }
+  // REQUIRES: PredictsActions().
   const v1::Feature::Vector& action() const;
+  // The cameras that the model has names of its own for, by those names.
+  std::map<std::string, std::string> Views() const;
   // The height and width that the model sees.
   std::array<int64_t, 2> PictureSize(const v1::Feature& camera) const;
 
@@ -58,9 +67,19 @@ class TrainedPolicy {
   at::Tensor Predict(std::span<const History> histories,
                      std::span<const uint64_t> seeds) const;
 
+  // By view, [height, width, 3], uint8, each at the size of its present
+  // picture. What `changes` gives replaces the job's settings. REQUIRES: the
+  // model is a PictureModel.
+  TensorMap PredictViews(const Observation& present, uint64_t seed,
+                         const v1::PictureSampling& changes) const;
+
  private:
   TrainedPolicy(v1::Manifest manifest, std::unique_ptr<Model> model,
                 at::Device device, int dataset);
+
+  // On the model's device.
+  Batch BatchOf(std::span<const History> histories,
+                std::span<const uint64_t> seeds) const;
 
   v1::Manifest manifest_;
   std::unique_ptr<Model> model_;

@@ -173,6 +173,12 @@ absl::StatusOr<StoredTensors> Checkpoint::WeightsFor(const Model& model) const {
   TensorSlices outlines;
   for (const auto& [name, tensor] : model.Tensors())
     outlines[name].shape = tensor.sizes().vec();
+  // An export has no optimizer, and may have tensors that only upstream wants.
+  if (std::ranges::count(manifest_.files(), kOptimizerFile, KindOf) == 0) {
+    std::erase_if(weights, [&](const auto& entry) {
+      return !outlines.contains(entry.first);
+    });
+  }
   VLA_RETURN_IF_ERROR(CheckFit(weights, outlines));
   return weights;
 }

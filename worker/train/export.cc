@@ -1,5 +1,6 @@
 #include "worker/train/export.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "worker/models/adapters.h"
@@ -85,6 +86,10 @@ absl::StatusOr<Exported> Fill(const fs::path& checkpoint,
                        family.Export(manifest, weights, assets, folder));
   std::erase_if(
       names, [&](const std::string& name) { return !weights.contains(name); });
+  // The family may have added some.
+  for (const auto& [name, tensor] : weights) {
+    if (std::ranges::count(names, name) == 0) names.push_back(name);
+  }
   VLA_ASSIGN_OR_RETURN(
       const std::vector<std::string> files,
       WriteWeights(weights, names, Choose(family.ExportFormat(), options),

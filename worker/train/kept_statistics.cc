@@ -25,18 +25,15 @@ class LeRobotNormalizer {
   LeRobotNormalizer(Json config, TensorMap state)
       : config_(std::move(config)), state_(std::move(state)) {}
 
-  absl::StatusOr<v1::DatasetProfile> Profile() const {
+  // `imagenet` says how the job's model takes its pictures.
+  absl::StatusOr<v1::DatasetProfile> Profile(bool imagenet) const {
     v1::DatasetProfile profile;
     for (const auto& [name, declared] : config_.at("features").items()) {
       const auto type = declared.at("type").get<std::string>();
       const std::string mode = config_.at("norm_map").value(type, "IDENTITY");
       if (type == "VISUAL") {
-        if (mode == "MEAN_STD" && Equals(name + ".mean", kImageNetMean) &&
-            Equals(name + ".std", kImageNetStd))
-          continue;
-        return absl::FailedPreconditionError(
-            Quoted(name) +
-            " was not normalised by ImageNet's statistics, as it is here");
+        VLA_RETURN_IF_ERROR(CheckCamera(name, mode, imagenet));
+        continue;
       }
       v1::Feature& feature = *profile.add_features();
       feature.set_name(name);
@@ -57,6 +54,20 @@ class LeRobotNormalizer {
     const at::Tensor stored = Find(key);
     return stored.defined() && stored.numel() == std::ssize(expected) &&
            stored.allclose(at::tensor(expected).to(at::kDouble));
+  }
+
+  absl::Status CheckCamera(const std::string& name, const std::string& mode,
+                           bool imagenet) const {
+    if (imagenet
+            ? mode == "MEAN_STD" && Equals(name + ".mean", kImageNetMean) &&
+                  Equals(name + ".std", kImageNetStd)
+            : mode == "IDENTITY")
+      return absl::OkStatus();
+    return absl::FailedPreconditionError(
+        Quoted(name) +
+        (imagenet
+             ? " was not normalised by ImageNet's statistics, as it is here"
+             : " was normalised by statistics, and is not here"));
   }
 
   absl::StatusOr<v1::Feature::Vector> Vector(
@@ -105,20 +116,24 @@ class LeRobotNormalizer {
   TensorMap state_;
 };
 
-absl::StatusOr<v1::DataProfile> ReadLeRobotProfile(const fs::path& folder) try {
+absl::StatusOr<v1::DataProfile> ReadLeRobotProfile(const fs::path& folder,
+                                                   bool imagenet) try {
   VLA_ASSIGN_OR_RETURN(const std::string text,
                        ReadFile(folder / kPreprocessorFile, 1 << 20));
   VLA_ASSIGN_OR_RETURN(const Json pipeline,
                        WithContext(ParseJsonObject(text), kPreprocessorFile));
   for (const Json& step : pipeline.at("steps")) {
     if (step.value("registry_name", "") != "normalizer_processor") continue;
+    if (!step.contains("state_file"))
+      return absl::FailedPreconditionError(
+          absl::StrCat(kPreprocessorFile, " has no statistics"));
     const fs::path file = step.at("state_file").get<std::string>();
     VLA_ASSIGN_OR_RETURN(TensorMap state,
                          ReadSafetensors(folder / file.filename()));
     v1::DataProfile data;
-    VLA_ASSIGN_OR_RETURN(
-        *data.add_datasets(),
-        LeRobotNormalizer(step.at("config"), std::move(state)).Profile());
+    VLA_ASSIGN_OR_RETURN(*data.add_datasets(),
+                         LeRobotNormalizer(step.at("config"), std::move(state))
+                             .Profile(imagenet));
     return data;
   }
   return absl::FailedPreconditionError(
@@ -128,13 +143,26 @@ absl::StatusOr<v1::DataProfile> ReadLeRobotProfile(const fs::path& folder) try {
       absl::StrCat(kPreprocessorFile, ": ", Printable(error.what())));
 }
 
-absl::StatusOr<v1::DataProfile> ReadProfile(const fs::path& folder) {
+// A family says so by the normalisation of its cameras' windows.
+bool UsesImageNet(const DataNeeds& needs, const v1::DataProfile& data) {
+  return std::ranges::none_of(needs.windows, [&](const Window& window) {
+    return FindFeature(data, window.feature)->has_camera() &&
+           window.normalization != v1::Normalization::MEAN_STD;
+  });
+}
+
+absl::StatusOr<v1::DataProfile> ReadProfile(const fs::path& folder,
+                                            const v1::Job& job,
+                                            const v1::DataProfile& data) {
   if (Exists(folder / kManifestSumFile)) {
     v1::Manifest manifest;
     VLA_RETURN_IF_ERROR(ReadJsonFile(folder / kManifestFile, manifest));
     return manifest.data();
   }
-  if (Exists(folder / kPreprocessorFile)) return ReadLeRobotProfile(folder);
+  if (Exists(folder / kPreprocessorFile)) {
+    VLA_ASSIGN_OR_RETURN(const DataNeeds needs, FamilyOf(job).Needs(job, data));
+    return ReadLeRobotProfile(folder, UsesImageNet(needs, data));
+  }
   return absl::NotFoundError(absl::StrCat(
       "it is no folder with ", kManifestFile, " or ", kPreprocessorFile));
 }
@@ -185,8 +213,10 @@ absl::Status Keep(const v1::DatasetProfile& source, v1::Feature& feature) {
   return absl::OkStatus();
 }
 
-absl::Status KeepFrom(const fs::path& folder, v1::DataProfile& data) {
-  VLA_ASSIGN_OR_RETURN(const v1::DataProfile source, ReadProfile(folder));
+absl::Status KeepFrom(const fs::path& folder, const v1::Job& job,
+                      v1::DataProfile& data) {
+  VLA_ASSIGN_OR_RETURN(const v1::DataProfile source,
+                       ReadProfile(folder, job, data));
   for (v1::DatasetProfile& dataset : *data.mutable_datasets()) {
     if (dataset.conversations()) continue;
     VLA_ASSIGN_OR_RETURN(const auto* kept, Counterpart(dataset, source));
@@ -203,7 +233,7 @@ absl::Status KeepStatistics(const v1::Job& job, v1::DataProfile& data) {
   for (int i = 0; i < job.pretrained_size(); ++i) {
     const v1::Pretrained& entry = job.pretrained(i);
     if (!entry.keep_statistics()) continue;
-    const absl::Status status = KeepFrom(entry.path(), data);
+    const absl::Status status = KeepFrom(entry.path(), job, data);
     if (status.ok()) continue;
     return {status.code(),
             absl::StrCat("pretrained.", i, ".keep_statistics: ", entry.path(),

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "worker/models/act/policy.h"
@@ -44,12 +43,6 @@ nlohmann::ordered_json LeRobotConfig(const v1::ActSettings& act) {
   };
 }
 
-// The tensors that have an axis along one of the robot's vectors.
-struct RobotAxis {
-  const char* tensor;
-  const char* feature;
-  int axis;
-};
 constexpr auto kRobotAxes = std::to_array<RobotAxis>(
     {{"model.encoder_robot_state_input_proj.weight", kState, 1},
      {"model.vae_encoder_robot_state_input_proj.weight", kState, 1},
@@ -72,30 +65,6 @@ absl::StatusOr<at::Tensor> ReadFor(const v1::DatasetProfile& robot,
   return tensor;
 }
 
-// The profile of a model that was made for `robot` alone.
-absl::StatusOr<v1::DataProfile> ProfileFor(v1::DatasetProfile robot,
-                                           v1::DataProfile data) {
-  const auto shared = std::exchange(*data.mutable_features(), {});
-  for (const v1::Feature& feature : shared) {
-    const v1::Feature* own = FindFeature(robot, feature.name());
-    if (own == nullptr && feature.has_camera()) continue;
-    if (own == nullptr) {
-      return absl::FailedPreconditionError(absl::StrCat(
-          robot.name(), " has no ", feature.name(),
-          ", which LeRobot's ACT cannot leave out. Use `vlactl serve`."));
-    }
-    v1::Feature& kept = *data.add_features() = feature;
-    if (own->has_vector())
-      kept.mutable_vector()->set_width(own->vector().width());
-  }
-  for (v1::Feature& feature : *robot.mutable_features()) {
-    if (feature.has_vector()) feature.mutable_vector()->clear_slots();
-  }
-  data.clear_datasets();
-  *data.add_datasets() = std::move(robot);
-  return data;
-}
-
 // Zeros, with the tensor in their corner. Channels of zeros add nothing, so the
 // function stays the same.
 at::Tensor Widen(const at::Tensor& tensor, at::IntArrayRef shape) {
@@ -112,10 +81,8 @@ at::Tensor Widen(const at::Tensor& tensor, at::IntArrayRef shape) {
 absl::StatusOr<std::vector<std::string>> Export(v1::Manifest& manifest,
                                                 StoredTensors& weights,
                                                 const fs::path& folder) {
-  VLA_ASSIGN_OR_RETURN(const int chosen, ChooseRobot(manifest.data(), ""));
-  const v1::DatasetProfile robot = manifest.data().datasets(chosen);
   v1::DataProfile& data = *manifest.mutable_data();
-  VLA_ASSIGN_OR_RETURN(data, ProfileFor(robot, data));
+  VLA_ASSIGN_OR_RETURN(const v1::DatasetProfile robot, ReduceToOneRobot(data));
   v1::ActSettings& settings =
       *manifest.mutable_job()->mutable_model()->mutable_act();
   settings.clear_backbone_width();
@@ -135,7 +102,8 @@ absl::StatusOr<std::vector<std::string>> Export(v1::Manifest& manifest,
   }
   VLA_ASSIGN_OR_RETURN(
       std::vector<std::string> warnings,
-      WriteLeRobotFolder(manifest, LeRobotConfig(settings), folder));
+      WriteLeRobotFolder(manifest, {.config = LeRobotConfig(settings)},
+                         folder));
   if (std::ranges::none_of(data.features(), &v1::Feature::has_camera) &&
       !FindFeature(data, kEnvironmentState)) {
     warnings.push_back(

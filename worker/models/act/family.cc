@@ -20,10 +20,11 @@ class Act final : public Family {
       const v1::Job& job, const v1::DataProfile& offered) const override {
     std::vector<Window> needs;
     for (const v1::Feature& feature : offered.features()) {
-      if (feature.has_camera() || feature.name() == kEnvironmentState) {
-        needs.push_back({feature.name()});
-      } else if (feature.name() == kState) {
-        needs.push_back({kState, {0}, v1::Normalization::MEAN_STD});
+      if (feature.has_camera() || feature.name() == kState) {
+        // For a camera that is by ImageNet's statistics.
+        needs.push_back({feature.name(), {0}, v1::Normalization::MEAN_STD});
+      } else if (feature.name() == kEnvironmentState) {
+        needs.push_back({kEnvironmentState});
       }
     }
     if (needs.empty()) {

@@ -126,7 +126,7 @@ nn::Tensors Generator::FlowErrors(const Batch& batch,
 }
 
 std::vector<LossTerm> Generator::LossTerms() const {
-  std::vector<LossTerm> terms = {{"flow"}, {"truncated", 0}};
+  std::vector<LossTerm> terms = {{"flow"}, {"truncated_rate", 0}};
   if (!training()) {
     for (const double level : kFixedLevels)
       terms.push_back({absl::StrCat("flow/sigma/", level), 0});

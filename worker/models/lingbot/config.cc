@@ -1,14 +1,12 @@
 #include "worker/models/lingbot/config.h"
 
-#include <algorithm>
 #include <array>
 #include <vector>
 
-#include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
 #include "common/base/json.h"
-#include "common/base/text.h"
 #include "worker/models/sources.h"
+#include "worker/models/two_towers/batch.h"
 
 namespace vla::lingbot {
 namespace {
@@ -86,21 +84,12 @@ absl::Status CompleteVlm(const Settings& given, const Settings& source,
 }
 
 absl::Status OrderCameras(const v1::DataProfile& data, Settings& settings) {
-  std::vector<std::string> rest;
-  for (const v1::Feature& feature : data.features()) {
-    if (feature.has_camera()) rest.push_back(feature.name());
-  }
-  for (const std::string& camera : settings.cameras()) {
-    if (std::erase(rest, camera) > 0) continue;
-    return absl::InvalidArgumentError(absl::StrCat(
-        "cameras: ", Quoted(camera),
-        " is listed twice, or is no camera of the data; choose from: ",
-        absl::StrJoin(rest, ", ")));
-  }
-  for (const char* camera : kRoboTwinCameras) {
-    if (std::erase(rest, camera) > 0) settings.add_cameras(camera);
-  }
-  settings.mutable_cameras()->Add(rest.begin(), rest.end());
+  VLA_ASSIGN_OR_RETURN(
+      const std::vector<std::string> cameras,
+      two_towers::OrderCameras(
+          data, {settings.cameras().begin(), settings.cameras().end()},
+          {kRoboTwinCameras.begin(), kRoboTwinCameras.end()}));
+  settings.mutable_cameras()->Assign(cameras.begin(), cameras.end());
   return absl::OkStatus();
 }
 

@@ -1,7 +1,7 @@
 #include "worker/models/lingbot/policy.h"
 
-#include <ATen/core/grad_mode.h>
-
+#include <algorithm>
+#include <array>
 #include <utility>
 
 #include "absl/strings/match.h"
@@ -10,6 +10,8 @@
 
 namespace vla::lingbot {
 namespace {
+
+using two_towers::kSeen;
 
 nn::Tower::Shape SharedShape(const Settings& settings) {
   const nn::DecoderShape decoder =
@@ -46,17 +48,6 @@ nn::Tower::Shape ExpertShape(const Settings& settings) {
   return shape;
 }
 
-// [pictures, tokens, width] to [n, cameras * tokens, width], with zeros for the
-// absent cameras.
-at::Tensor Place(const Batch& batch, const at::Tensor& tokens) {
-  const at::Tensor& seen = batch.at(kSeen);
-  return tokens.new_zeros({seen.numel(), tokens.size(1), tokens.size(2)})
-      .index_copy(0, batch.at(kPictureSlots), tokens)
-      .unflatten(0, seen.sizes())
-      .flatten(1, 2)
-      .to(at::kFloat);
-}
-
 // [n], from a value for each picture that has the teacher's features.
 at::Tensor SumOverTaught(const Batch& batch, const at::Tensor& values) {
   const at::Tensor& seen = batch.at(kSeen);
@@ -70,7 +61,11 @@ at::Tensor SumOverTaught(const Batch& batch, const at::Tensor& values) {
 
 Policy::Policy(Settings settings, qwen::Chat chat, double lr,
                const v1::DataProfile& data)
-    : Model(data),
+    : two_towers::Policy(
+          {.action_steps = settings.n_action_steps(),
+           .euler_steps = settings.num_steps(),
+           .absolute_error = settings.loss_type() == Settings::L1_FM},
+          data),
       settings_(std::move(settings)),
       chat_(std::move(chat)),
       lr_(lr) {
@@ -90,7 +85,8 @@ Policy::Policy(Settings settings, qwen::Chat chat, double lr,
         {settings_.align_params().num_backbone_tokens(), decoder.hidden_size()},
         nn::Normal(1));
   }
-  vlm_ = Add<nn::Tower>(absl::StrCat(kVlm, "model"), VlmShape(settings_));
+  Parts parts;
+  parts.vlm = Add<nn::Tower>(absl::StrCat(kVlm, "model"), VlmShape(settings_));
   if (settings_.enable_expert_vision()) {
     const Settings::ExpertVision& vit = settings_.expert_vision();
     const int64_t width = vit.hidden_size();
@@ -107,33 +103,28 @@ Policy::Policy(Settings settings, qwen::Chat chat, double lr,
     encoder_input_ = add(0, width, 2 * width);
     encoder_output_ = add(2, 2 * width, expert_width);
   }
-  head_ = Add<FlowHead>(
+  parts.head = Add<FlowHead>(
       "model",
       FlowHead::Shape{settings_.max_state_dim(), settings_.max_action_dim(),
                       expert_width, settings_.separate_time_proj(), deviation});
-  expert_ =
+  parts.expert =
       Add<nn::Tower>(absl::StrCat(kExpert, "model"), ExpertShape(settings_));
+  Connect(parts);
   if (settings_.has_align_params()) depth_ = Add<DepthHead>("model", settings_);
 }
-
-Execution Policy::execution() const { return {settings_.n_action_steps()}; }
 
 bool Policy::IsReachedInVlm(std::string_view name) const {
   const bool taught = HasDepthLoss(settings_);
   if (name.starts_with("visual."))
     return !settings_.cameras().empty() && (taught || !settings_.use_ki());
-  const bool makes_memory = absl::StrContains(name, ".input_layernorm.") ||
-                            absl::StrContains(name, ".k_") ||
-                            absl::StrContains(name, ".v_");
-  if (settings_.use_ki()) {
-    return taught && !makes_memory && !absl::StrContains(name, ".q_") &&
-           !absl::StrContains(name, "embed_tokens");
-  }
-  // Of the last layer, the expert reads only the keys and values.
-  const std::string last = absl::StrCat(
-      "model.layers.", settings_.decoder().num_hidden_layers() - 1, ".");
-  return taught || makes_memory ||
-         !(name.starts_with(last) || name == "model.norm.weight");
+  if (!settings_.use_ki())
+    return taught ||
+           parts().vlm->ShapesMemory(absl::StripPrefix(name, "model."));
+  return taught &&
+         std::ranges::none_of(
+             std::array{".input_layernorm.", ".q_", ".k_", ".v_",
+                        "embed_tokens"},
+             [&](const char* part) { return absl::StrContains(name, part); });
 }
 
 bool Policy::IsReached(std::string_view name) const {
@@ -173,30 +164,25 @@ int64_t Policy::QueryTokens() const {
   return depth_ ? settings_.align_params().num_task_tokens() : 0;
 }
 
-at::Tensor Policy::EmbedPrefix(const Batch& batch) const {
-  const at::Tensor& pictures = batch.at(kPictures);
-  const at::Tensor words = embedding_->Rows(batch.at(kIds));
+Policy::Stretch Policy::EmbedPrefix(const Batch& batch) const {
+  const at::Tensor& pictures = batch.at(two_towers::kPictures);
+  const at::Tensor words = embedding_->Rows(batch.at(two_towers::kIds));
   const at::Tensor seen = pictures.size(0) > 0
                               ? vision_->Forward({&pictures, 1})
                               : words.new_zeros({0, words.size(2)});
-  std::vector<at::Tensor> parts = {
-      Place(batch, seen.unflatten(0, {pictures.size(0), PictureTokens()}))};
+  std::vector<at::Tensor> tokens = {two_towers::PlacePictures(
+      batch, seen.unflatten(0, {pictures.size(0), PictureTokens()}))};
   if (depth_) {
-    parts.push_back(depth_table_.unflatten(0, {QueryTokens(), -1})
-                        .mean(1)
-                        .repeat({words.size(0), settings_.cameras_size(), 1}));
+    tokens.push_back(depth_table_.unflatten(0, {QueryTokens(), -1})
+                         .mean(1)
+                         .repeat({words.size(0), settings_.cameras_size(), 1}));
   }
-  parts.push_back(words);
-  return at::cat(parts, 1);
-}
-
-at::Tensor Policy::ValidInPrefix(const Batch& batch) const {
-  const auto for_each = [&](int64_t tokens) {
-    return batch.at(kSeen).unsqueeze(2).expand({-1, -1, tokens}).flatten(1);
-  };
-  return at::cat(
-      {for_each(PictureTokens()), for_each(QueryTokens()), batch.at(kWords)},
-      1);
+  tokens.push_back(words);
+  return {at::cat(tokens, 1),
+          at::cat({two_towers::SeenTokens(batch, PictureTokens()),
+                   two_towers::SeenTokens(batch, QueryTokens()),
+                   batch.at(two_towers::kWords)},
+                  1)};
 }
 
 at::Tensor Policy::VisibleInPrefix(const at::Tensor& valid) const {
@@ -221,83 +207,19 @@ at::Tensor Policy::VisibleInPrefix(const at::Tensor& valid) const {
   return (allowed & valid.unsqueeze(1)) | at::eye(length, valid.options());
 }
 
-at::Tensor Policy::EmbedForExpert(const Batch& batch) const {
-  const at::Tensor& pictures = batch.at(kPictures);
+std::vector<Policy::Stretch> Policy::EmbedForExpert(const Batch& batch) const {
+  std::vector<Stretch> stretches = two_towers::Policy::EmbedForExpert(batch);
+  if (!encoder_) return stretches;
+  const at::Tensor& pictures = batch.at(two_towers::kPictures);
   const at::Tensor tokens =
       pictures.size(0) > 0
           ? encoder_output_->Forward(at::gelu(encoder_input_->Forward(
                 encoder_->Forward(NormalizeImages(pictures)))))
           : batch.at(kState).new_zeros({0, settings_.expert().hidden_size()});
-  return Place(batch, tokens.unsqueeze(1));
-}
-
-Policy::Context Policy::Observe(const Batch& batch, at::Tensor* outputs) const {
-  const at::Tensor prefix = ValidInPrefix(batch);
-  Context context;
-  context.memory = vlm_->Lead({.inputs = EmbedPrefix(batch),
-                               .positions = prefix.cumsum(1) - 1,
-                               .visible = VisibleInPrefix(prefix)},
-                              outputs);
-
-  context.observed = head_->EmbedStates(batch.at(kState)).unsqueeze(1);
-  at::Tensor suffix =
-      prefix.new_ones({prefix.size(0), 1 + settings_.chunk_size()});
-  if (encoder_) {
-    context.observed = at::cat({EmbedForExpert(batch), context.observed}, 1);
-    suffix = at::cat({batch.at(kSeen), suffix}, 1);
-  }
-  // Block -1 is the encoder's tokens, 0 the state, and 1 the actions.
-  const int64_t length = suffix.size(1);
-  const at::Tensor blocks = (at::arange(length, batch.at(kIds).options()) -
-                             (context.observed.size(1) - 1))
-                                .sign();
-  context.positions = prefix.sum(1, /*keepdim=*/true) + suffix.cumsum(1) - 1;
-  context.visible =
-      at::cat({prefix.unsqueeze(1).expand({-1, length, -1}),
-               (blocks <= blocks.unsqueeze(1)) & suffix.unsqueeze(1)},
-              2);
-  return context;
-}
-
-Policy::Context Policy::Context::Repeat(int64_t times) const {
-  if (times == 1) return *this;
-  const auto repeat = [&](const at::Tensor& x) {
-    return x.repeat_interleave(times, 0);
-  };
-  Context repeated = {{}, repeat(observed), repeat(positions), repeat(visible)};
-  for (const nn::KeyValues& layer : memory)
-    repeated.memory.push_back({repeat(layer.keys), repeat(layer.values)});
-  return repeated;
-}
-
-at::Tensor Policy::Velocities(const Context& context, const at::Tensor& actions,
-                              const at::Tensor& times) const {
-  const FlowHead::Embedded embedded = head_->Embed(actions, times);
-  const at::Tensor outputs = expert_->Follow(
-      {.inputs = at::cat({context.observed, embedded.actions}, 1),
-       .positions = context.positions,
-       .visible = context.visible,
-       .condition = embedded.condition},
-      context.memory);
-  return head_->Velocities(outputs.slice(1, context.observed.size(1)));
-}
-
-at::Tensor Policy::ActionErrors(const Batch& batch,
-                                const Context& context) const {
-  const at::Tensor& noise = batch.at(kNoise);
-  const at::Tensor& times = batch.at(kTimes);
-  const at::Tensor actions = batch.at(kAction).unsqueeze(1);
-  const at::Tensor target = noise - actions;
-  const at::Tensor noisy = actions + times.unsqueeze(2).unsqueeze(3) * target;
-  const at::Tensor error = Velocities(context.Repeat(noise.size(1)),
-                                      noisy.flatten(0, 1), times.flatten())
-                               .view_as(target) -
-                           target;
-  return (settings_.loss_type() == Settings::L1_FM ? error.abs()
-                                                   : error.square())
-      .masked_fill(~batch.at(kKnown).unsqueeze(1), 0)
-      .flatten(1)
-      .sum(1);
+  stretches.insert(
+      stretches.begin(),
+      {two_towers::PlacePictures(batch, tokens.unsqueeze(1)), batch.at(kSeen)});
+  return stretches;
 }
 
 at::Tensor Policy::DepthErrors(const Batch& batch,
@@ -321,46 +243,32 @@ at::Tensor Policy::DepthErrors(const Batch& batch,
 }
 
 std::vector<LossTerm> Policy::LossTerms() const {
-  std::vector<LossTerm> terms = {{"action_loss"}};
+  std::vector<LossTerm> terms = two_towers::Policy::LossTerms();
   if (HasDepthLoss(settings_)) {
-    terms.push_back(
-        {"depth_loss", settings_.align_params().depth_loss_weight()});
+    terms.insert(terms.begin() + 1,
+                 {"depth_loss", settings_.align_params().depth_loss_weight()});
   }
-  terms.push_back({"truncated_rate", 0});
   return terms;
 }
 
 std::vector<at::Tensor> Policy::LossCounts(const Batch& batch) const {
-  std::vector<at::Tensor> counts = {batch.at(kKnown).flatten(1).sum(1) *
-                                    batch.at(kNoise).size(1)};
+  std::vector<at::Tensor> counts = two_towers::Policy::LossCounts(batch);
   if (HasDepthLoss(settings_)) {
     const at::Tensor& teacher = batch.at(kTeacher);
-    counts.push_back(
+    counts.insert(
+        counts.begin() + 1,
         SumOverTaught(batch, at::full_like(batch.at(kTeacherSlots),
                                            teacher.size(1) * teacher.size(2))));
   }
-  counts.push_back(at::ones_like(batch.at(kTruncated)));
   return counts;
 }
 
 std::vector<at::Tensor> Policy::LossSums(const Batch& batch) const {
   const bool taught = HasDepthLoss(settings_);
   at::Tensor outputs;
-  const Context context = Observe(batch, taught ? &outputs : nullptr);
-  std::vector<at::Tensor> sums = {ActionErrors(batch, context)};
-  if (taught) sums.push_back(DepthErrors(batch, outputs));
-  sums.push_back(batch.at(kTruncated).to(at::kFloat));
+  std::vector<at::Tensor> sums = FlowSums(batch, taught ? &outputs : nullptr);
+  if (taught) sums.insert(sums.begin() + 1, DepthErrors(batch, outputs));
   return sums;
-}
-
-at::Tensor Policy::PredictNormalized(const Batch& batch) const {
-  const at::NoGradGuard no_gradients;
-  const Context context = Observe(batch);
-  return Denoise(batch.at(kNoise).select(1, 0), settings_.num_steps(),
-                 [&](const at::Tensor& actions, const at::Tensor& times) {
-                   return Velocities(context, actions, times);
-                 })
-      .narrow(2, 0, FindFeature(data(), kAction)->vector().width());
 }
 
 }  // namespace vla::lingbot

@@ -1,1 +1,4 @@
-vla_library(vla_lm TORCH SOURCES pending.cc LINKS vla_model)
+vla_library(vla_lm TORCH
+  SOURCES assets.cc chat.cc config.cc family.cc generation.cc language_model.cc network.cc
+          objectives.cc token_weights.cc
+  LINKS vla_model)

@@ -1,0 +1,1 @@
+vla_library(vla_two_towers TORCH SOURCES batch.cc policy.cc LINKS vla_model)

@@ -1,0 +1,25 @@
+#ifndef VLA_WORKER_MODELS_PI0_INPUTS_H_
+#define VLA_WORKER_MODELS_PI0_INPUTS_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "worker/models/samples.h"
+
+namespace vla::pi0 {
+
+// [n, height, width, 3] in uint8, to [n, 3, side, side] from -1 to 1: as large
+// as they fit, between black bars.
+at::Tensor FitPictures(const at::Tensor& pictures, int64_t side);
+
+std::string Pi0Prompt(std::string_view task);
+// `state` is normalised.
+std::string Pi05Prompt(std::string_view task, const std::vector<float>& state);
+// The fixed parts of that.
+std::vector<std::string> Pi05Phrases();
+
+}  // namespace vla::pi0
+
+#endif  // VLA_WORKER_MODELS_PI0_INPUTS_H_
