@@ -11,6 +11,7 @@ model:
     vae:
       latent_channels: 16
       encoder_block_out_channels: [8, 16, 32, 64, 64]
+      decoder_block_out_channels: [16, 16, 32, 64, 64]
       encoder_layers_per_block: [1, 1, 1, 1, 1]
       residual_stages: 5
       scaling_factor: 1
@@ -21,9 +22,9 @@ data:
   validation_fraction: 0.05
 
 train:
-  steps: 1500
-  batch_size: 4
-  optimizer: {lr: 4e-3, betas: [0.9, 0.95], max_grad_norm: 0.5}
+  steps: 3000
+  batch_size: 3
+  optimizer: {lr: 1.5e-3, betas: [0.9, 0.95], max_grad_norm: 0.5}
   schedule: {kind: cosine, warmup_steps: 50}
 
 evaluation:

@@ -27,6 +27,7 @@ model:
     caption_dropout: 0
     image_dropout: 0
     joint_dropout: 0
+    noise_draws: 2
     training_shift: 3
     sampling: {steps: 4, guidance_scale: 1, image_guidance_scale: 1}
 
@@ -36,9 +37,9 @@ data:
   validation_fraction: 0.05
 
 train:
-  steps: 3000
+  steps: 7000
   batch_size: 8
-  optimizer: {lr: 3e-3, betas: [0.9, 0.95], max_grad_norm: 0.5}
+  optimizer: {lr: 2e-3, betas: [0.9, 0.95], max_grad_norm: 0.5}
   schedule: {kind: cosine, warmup_steps: 100}
 
 evaluation:

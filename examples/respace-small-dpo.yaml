@@ -7,18 +7,18 @@ pretrained:
 model:
   lm:
     dpo:
-      beta: 0.3
+      beta: 0.1
       sampling: {temperature: 1, top_p: 1, max_new_tokens: 100}
     sampling: {max_new_tokens: 100}
 
 data:
   datasets:
-    - rooms: {generate: 1000}
+    - rooms: {generate: 5000}
 
 train:
   steps: 100
   batch_size: 16
-  optimizer: {lr: 3e-4, max_grad_norm: 1}
+  optimizer: {lr: 1.5e-4, max_grad_norm: 1}
   schedule: {kind: cosine, warmup_steps: 5}
 
 evaluation:

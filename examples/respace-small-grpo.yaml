@@ -14,7 +14,7 @@ model:
 
 data:
   datasets:
-    - rooms: {generate: 1000}
+    - rooms: {generate: 5000}
 
 train:
   steps: 100

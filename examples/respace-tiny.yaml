@@ -9,10 +9,11 @@ model:
       hidden_size: 64
       intermediate_size: 128
       num_hidden_layers: 2
-      num_attention_heads: 2
-      num_key_value_heads: 2
+      num_attention_heads: 4
+      num_key_value_heads: 4
       rope_theta: 1000
-      initializer_range: 0.06
+      initializer_range: 0.1
+      tie_word_embeddings: false
     sampling: {max_new_tokens: 100}
 
 data:
@@ -20,12 +21,12 @@ data:
     - rooms: {generate: 1000}
 
 train:
-  steps: 400
+  steps: 700
   batch_size: 4
-  optimizer: {lr: 6e-3, max_grad_norm: 1}
+  optimizer: {lr: 3e-3, betas: [0.9, 0.95], max_grad_norm: 1}
   schedule: {kind: cosine, warmup_steps: 20}
 
 evaluation:
-  every_steps: 200
+  every_steps: 350
   suites:
     - rooms: {examples: 32, best_of: 4}

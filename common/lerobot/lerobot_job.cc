@@ -110,6 +110,7 @@ class Converter {
     if (!draft_.Peek("env").is_null())
       draft_.Leave("env",
                    "add a suite under `evaluation`; see docs/evaluation.md");
+    draft_.Set(OfType("model.{type}"), Json::object());
     Dataset(dataset);
     Features();
     Normalization();
@@ -288,7 +289,6 @@ class Converter {
 
   void Loop() {
     draft_.Carry("job_name", "name");
-    draft_.Set(OfType("model.{type}"), Json::object());
     for (const std::string key : {"steps", "batch_size", "seed"})
       draft_.Carry(key, "train." + key);
     if (draft_.Take("cudnn_deterministic") == true)

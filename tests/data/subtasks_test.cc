@@ -57,12 +57,18 @@ TEST_F(SubtasksTest, SourcesAreASecondApartAndNeedNoActions) {
 }
 
 TEST_F(SubtasksTest, AnEpisodesInstructionsAreJoined) {
-  WriteRecording(dir_.path(),
-                 {.lengths = {9, 4},
-                  .tasks = {"open", "shut"},
-                  .edit_row = [](int episode, int frame, Record& row) {
-                    if (episode == 0 && frame > 4) row["task_index"] = 1;
-                  }});
+  WriteRecording(dir_.path(), {.lengths = {9, 4},
+                               .tasks = {"open", "shut"},
+                               .edit_row =
+                                   [](int episode, int frame, Record& row) {
+                                     if (episode == 0 && frame > 4)
+                                       row["task_index"] = 1;
+                                   },
+                               .edit_entry =
+                                   [](int episode, Record& entry) {
+                                     if (episode == 0)
+                                       entry["tasks"].push_back("shut");
+                                   }});
   EXPECT_THAT(Pairs(*Must(Open())),
               ElementsAre("open; shut 0:0>8", "shut 1:0>3"));
 }

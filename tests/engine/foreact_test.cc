@@ -71,7 +71,7 @@ TEST(ForeActTest, RefusesSettingsThatCannotWork) {
            {"modules_to_freeze: 'transformer.blocks'",
             "transformer.transformer_blocks"},
            {"modules_to_unfreeze: 'va'", "modules_to_unfreeze"},
-           {"max_input_text_tokens: 8", "system_prompt leaves none"},
+           {"max_input_text_tokens: 7", "system_prompt leaves none"},
            {"objective: AUTOENCODER", "text_encoder has no effect"}}) {
     EXPECT_THAT(Refusal(Tiny("foreact", settings)), HasSubstr(complaint))
         << settings;

@@ -191,15 +191,14 @@ TEST_P(Pi0ReferenceTest, PaliGemmaGivesTheBackboneAndItsSizes) {
       Must(ReadSafetensors(Reference("pi0/model.safetensors")));
   const TensorMap saved =
       Must(ReadSafetensors(Reference("paligemma/model.safetensors")));
-  // As the released files name them, and as transformers does in memory.
+  // As transformers saves them, as it has them in memory, and as the released
+  // files do.
   const std::vector<std::vector<std::pair<std::string, std::string>>> namings =
       {{},
-       {{"vision_tower.embeddings", "vision_tower.vision_model.embeddings"},
-        {"vision_tower.encoder", "vision_tower.vision_model.encoder"},
-        {"vision_tower.post", "vision_tower.vision_model.post"}},
-       {{"language_model.model.", "model.language_model."},
-        {"vision_tower.", "model.vision_tower."},
-        {"multi_modal_projector.", "model.multi_modal_projector."}}};
+       {{"language_model.model.", "language_model."}},
+       {{"model.language", "language"},
+        {"model.vision", "vision"},
+        {"model.multi", "multi"}}};
   fs::copy(Reference("paligemma"), dir_ / "source");
   for (const auto& naming : namings) {
     TensorMap renamed;
@@ -224,7 +223,7 @@ TEST_P(Pi0ReferenceTest, TheOtherModelsWeightsAreRefused) {
 }
 
 TEST_P(Pi0ReferenceTest, SaysWhereTheReleasedTokenizerIs) {
-  EXPECT_THAT(ErrorOf(Start(JobFrom(Reference(GetParam()), ""))),
+  EXPECT_THAT(ErrorOf(Start(JobFrom(Reference(GetParam()), kBackboneSizes))),
               HasSubstr("hf://google/paligemma-3b-pt-224"));
 }
 

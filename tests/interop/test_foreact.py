@@ -51,7 +51,9 @@ def test_the_parts_of_an_export_load_in_their_libraries(vlactl, job, tmp_path):
 @pytest.mark.quick
 def test_a_robot_gets_the_pictures_that_predict_writes(vlactl, job, tmp_path):
     random = np.random.default_rng(0)
-    seen = {view: random.integers(256, size=(48, 48, 3), dtype=np.uint8) for view in ("fixed", "wrist")}
+    seen = {
+        view: random.integers(256, size=(48, 48, 3), dtype=np.uint8) for view in ("fixed", "wrist")
+    }
     flags = ["--text", "wave", "--to", tmp_path / "goal"]
     for view, picture in seen.items():
         Image.fromarray(picture).save(tmp_path / f"{view}.png")
@@ -101,7 +103,9 @@ def test_it_draws_the_named_block_on_the_pad(vlactl, tmp_path, monkeypatch):
         for row in unseen.meta.episodes["dataset_from_index"]:
             source = (unseen[row][CAMERA] * 255).round().byte().permute(1, 2, 0).numpy()
             for colour in ("red", "blue"):
-                reply = client.infer({CAMERA: source, "prompt": f"put the {colour} block on the pad"})
+                reply = client.infer(
+                    {CAMERA: source, "prompt": f"put the {colour} block on the pad"}
+                )
                 right.append(colour_on_pad(source, reply["images"]["fixed"]) == colour)
     print(f"the named block is on the pad in {sum(right)} of {len(right)} pictures")
     assert np.mean(right) > 0.8

@@ -80,7 +80,7 @@ def test_the_tiny_example_learns_to_answer_and_keeps_its_best(vlactl, tiny):
     found = results(vlactl, tiny)
     last = found[max(found)]
     values = last["values"]
-    assert values["num_valid_instrs_by_json_ratio"] > 0.7
+    assert values["num_valid_instrs_by_json_ratio"] > 0.9
     assert values["geometry_is_boxes"] == 1 and "box_scene_delta_oob_loss/train" in values
     assert not any(name.endswith("/test") for name in values)
     assert values["scene_delta_pbl_loss/best_of_4"] < values["scene_delta_pbl_loss"]
@@ -93,6 +93,15 @@ def test_the_tiny_example_learns_to_answer_and_keeps_its_best(vlactl, tiny):
 
     best = min(found, key=lambda step: found[step]["values"]["scene_delta_pbl_loss"])
     assert [each["step"] for each in vlactl("checkpoints", tiny) if each["best"]] == [best]
+
+
+@pytest.mark.parametrize("objective", ["grpo", "dpo"])
+def test_grades_lower_the_violation_that_sft_left(vlactl, tiny, objective):
+    job = run(vlactl, f"respace-small-{objective}.yaml", f"pretrained.0.job={tiny}")
+    before, after = (each["values"] for _, each in sorted(results(vlactl, job).items()))
+    print(before, after, sep="\n")
+    assert after["scene_delta_pbl_loss"] < 0.8 * before["scene_delta_pbl_loss"]
+    assert after["num_valid_instrs_by_json_ratio"] > 0.98
 
 
 @pytest.mark.parametrize(("objective", "sharding"), [("grpo", "full"), ("dpo", "none")])
