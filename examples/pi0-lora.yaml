@@ -11,6 +11,7 @@ pretrained:
 model:
   pi0:
     tokenizer_path: hf://google/paligemma-3b-pt-224
+    decoder: {vocab_size: 257152}
     chunk_size: 50
 
 data:

@@ -24,4 +24,4 @@ train:
 evaluation:
   at_start: true
   suites:
-    - rooms: {splits: [validation]}
+    - rooms: {splits: [validation, test]}

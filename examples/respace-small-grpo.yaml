@@ -25,4 +25,4 @@ train:
 evaluation:
   at_start: true
   suites:
-    - rooms: {splits: [validation]}
+    - rooms: {splits: [validation, test]}

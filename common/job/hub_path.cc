@@ -47,7 +47,11 @@ absl::Status Visit(
                  RuleOf(*field).hub() && IsHubPath(path)) {
         VLA_RETURN_IF_ERROR(
             WithContext(visit(RuleOf(*field).holds(), path), key));
-        VLA_RETURN_IF_ERROR(SetScalar(message, *field, i, path));
+        if (path.empty()) {
+          reflection.ClearField(&message, field);
+        } else {
+          VLA_RETURN_IF_ERROR(SetScalar(message, *field, i, path));
+        }
       }
     }
   }

@@ -33,7 +33,8 @@ struct HubPath {
 };
 
 // Calls `visit` for each key of `job` that has an hf:// path, which it may
-// change. Stops at the first error, and puts the key before it.
+// change, or empty to remove the key. Stops at the first error, and puts the
+// key before it.
 absl::Status ForEachHubPath(
     Message& job,
     absl::FunctionRef<absl::Status(v1::Rule::Contents holds, std::string& path)>

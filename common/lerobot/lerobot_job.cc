@@ -59,7 +59,7 @@ absl::StatusOr<Json> TableFor(const Json& type) {
                      /*ignore_comments=*/true)) {
       const Json& types = section.at("types");
       for (const Json& name : types) known.insert(name.get<std::string>());
-      if (std::find(types.begin(), types.end(), type) == types.end()) continue;
+      if (std::ranges::count(types, type) == 0) continue;
       for (const auto& [key, part] : section.items()) {
         if (part.is_array() && table.contains(key)) {
           table[key].insert(table[key].end(), part.begin(), part.end());
@@ -245,10 +245,9 @@ class Converter {
     if (draft_.Take("policy.use_relative_actions") != true) return;
     Json dimensions = Json::array();
     for (int i = 0; const std::string name : names) {
-      if (std::none_of(
-              excluded.begin(), excluded.end(), [&](const std::string& word) {
-                return !word.empty() && absl::StrContainsIgnoreCase(name, word);
-              }))
+      if (std::ranges::none_of(excluded, [&](const std::string& word) {
+            return !word.empty() && absl::StrContainsIgnoreCase(name, word);
+          }))
         dimensions.push_back(i);
       ++i;
     }

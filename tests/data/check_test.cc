@@ -35,6 +35,16 @@ TEST_F(CheckTest, FindsNothingInASoundSet) {
   }
 }
 
+TEST_F(CheckTest, TakesEachDataSetOfAFolder) {
+  MakeSound();
+  fs::copy(root_, dir_ / "copy", fs::copy_options::recursive);
+  fs::remove(Video(0));
+  const Record report = CheckDataset(dir_.path(), /*deep=*/false);
+  EXPECT_GT(report["episodes"], 3);
+  EXPECT_THAT(Texts(report["errors"]),
+              ElementsAre(::testing::StartsWith("set: ")));
+}
+
 TEST_F(CheckTest, ReportsAllErrorsInOnePass) {
   MakeSound({.lengths = {4, 5, 6, 7, 8, 9},
              .edit_row =

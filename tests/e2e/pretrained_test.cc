@@ -26,6 +26,18 @@ class SourcesTest : public ClusterTest {
       {"HF_TOKEN", "hf_secret\n"}};
 };
 
+TEST_F(SourcesTest, PlanSaysWhenItDoesWithoutASourceButNeedsItsData) {
+  const Json plan =
+      Ask({"plan", JobFile(), "--set", "pretrained.0.path=hf://lab/gated"});
+  EXPECT_EQ(plan["memory"], Ask({"plan", JobFile()})["memory"]);
+  EXPECT_THAT(plan["warnings"].dump(),
+              AllOf(HasSubstr("lab/gated"), HasSubstr("not the source's")));
+  EXPECT_NE(
+      Run({"plan", JobFile(), "--set", "data.datasets.0.path=hf://lab/gated"})
+          .code,
+      0);
+}
+
 TEST_F(SourcesTest, AJobAFolderAndTheHubGiveTheSameStart) {
   const std::string alone = "resources.ranks=1";
   const std::string base = Train({alone, "name=base"});

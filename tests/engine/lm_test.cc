@@ -69,6 +69,7 @@ TEST(LmChatTest, EveryAnswerIsLearntWithItsEnd) {
   std::ranges::copy(Exchange("Add", "No"), std::back_inserter(chat));
   const lm::Chat::Transcript transcript = model->chat().Spell(chat);
   std::vector<std::string> learnt;
+  learnt.reserve(transcript.answers.size());
   for (const auto& [begin, end] : transcript.answers)
     learnt.push_back(Must(model->chat().tokenizer().Decode(
         std::span(transcript.ids).subspan(begin, end - begin))));

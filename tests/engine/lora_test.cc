@@ -141,7 +141,7 @@ TEST_F(LoraTest, APeftExportLoadsOntoItsBase) {
   EXPECT_THAT(ErrorOf(StartLm(Parse("train { lora { alpha: 5 } }", job))),
               HasSubstr("{rank: 2, alpha: 4"));
   Replace(dir_ / "peft/adapter_config.json", "\"bias\"",
-          "\"use_dora\": true, \"bias\"");
+          R"("use_dora": true, "bias")");
   EXPECT_THAT(ErrorOf(StartLm(job)), HasSubstr("use_dora"));
 }
 

@@ -85,3 +85,10 @@ def test_an_adapter_on_its_base_is_the_model_that_trained_it(vlactl, tiny_data, 
     ]
     assert all(".lora_" in name for name in adapters[0])
     torch.testing.assert_close(*adapters, rtol=0, atol=1e-20)
+
+
+def test_the_lora_recipe_leaves_room_on_a_24_gb_gpu(vlactl, tiny_data):
+    data = f"data.datasets.0.path={tiny_data}"
+    plan = vlactl("plan", ROOT / "examples/pi0-lora.yaml", "--set", data)
+    assert plan["frozen_parameters"] > 3.2e9
+    assert plan["memory"][plan["sharding"]]["state_bytes"] < 15e9

@@ -48,8 +48,7 @@ class Chats final : public SampleSource {
     absl::StatusOr<Samples> Read(std::span<const int64_t> numbers) override {
       Samples samples = {{}, std::vector<int64_t>(numbers.size())};
       for (const int64_t number : numbers) {
-        const Exercise exercise = {chats_.conversations_[number],
-                                   chats_.grader_};
+        Exercise exercise = {chats_.conversations_[number], chats_.grader_};
         samples.conversations.push_back(exercise.conversation);
         if (exercise.grader)
           samples.makers.emplace_back([=](auto, auto) { return exercise; });

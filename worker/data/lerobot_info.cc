@@ -105,6 +105,12 @@ absl::StatusOr<LeRobotInfo> ReadLeRobotInfo(const fs::path& root) {
     return absl::NotFoundError(absl::StrCat(
         "there is no data set at ", root.string(), "; give its folder"));
   }
+  if (!Exists(info.path) && Exists(root / "scenes")) {
+    return absl::NotFoundError(
+        root.string() +
+        " holds rooms, which only a job with `rooms: {}` in its data set "
+        "reads; `vlactl init` writes one");
+  }
   if (!Exists(info.path)) {
     return absl::NotFoundError(
         root.string() +

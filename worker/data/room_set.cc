@@ -173,6 +173,7 @@ absl::StatusOr<std::vector<Grade>> RoomSet::GradeAll(
   VLA_ASSIGN_OR_RETURN(const rooms::Judge* scorer, judge());
   VLA_ASSIGN_OR_RETURN(const auto verdicts, scorer->ScoreAll(example, answers));
   std::vector<Grade> grades;
+  grades.reserve(verdicts.size());
   for (const rooms::Verdict& verdict : verdicts)
     grades.push_back({verdict.reward, verdict.neutral, verdict.preference});
   return grades;

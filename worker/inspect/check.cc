@@ -1,6 +1,8 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "common/base/text.h"
+#include "worker/data/joined_dataset.h"
 #include "worker/inspect/checks.h"
 #include "worker/inspect/inspect.h"
 #include "worker/models/needs.h"
@@ -54,9 +56,7 @@ void WarnOfNoAction(const StoredDataset& dataset, Findings& findings) {
       "`columns`; `vlactl data info` lists them");
 }
 
-}  // namespace
-
-Record CheckDataset(const fs::path& root, bool deep) {
+Record CheckOne(const fs::path& root, bool deep) {
   Findings findings;
   Record report = {{"episodes", 0}, {"frames", 0}, {"decoded_frames", 0}};
   const auto opened = StoredDataset::OpenAsItIs(root);
@@ -78,6 +78,28 @@ Record CheckDataset(const fs::path& root, bool deep) {
   report["errors"] = findings.Errors();
   report["warnings"] = findings.Warnings();
   return report;
+}
+
+}  // namespace
+
+Record CheckDataset(const fs::path& root, bool deep) {
+  const std::vector<fs::path> members = DatasetsIn(root);
+  if (members.empty()) return CheckOne(root, deep);
+  Record all;
+  for (const fs::path& member : members) {
+    const Record own = CheckOne(member, deep);
+    for (const auto& [key, value] : own.items()) {
+      if (!all.contains(key))
+        all[key] = value.is_array() ? Record::array() : Record(0);
+      if (!value.is_array()) {
+        all[key] = all[key].get<int64_t>() + value.get<int64_t>();
+        continue;
+      }
+      for (const std::string line : value)
+        all[key].push_back(Printable(member.filename().string()) + ": " + line);
+    }
+  }
+  return all;
 }
 
 }  // namespace vla

@@ -69,6 +69,8 @@ class Model : public nn::Module {
 
   virtual std::vector<LossTerm> LossTerms() const = 0;
 
+  // Whether the model has room for all of it.
+  virtual bool Fits(const Conversation& /*conversation*/) const { return true; }
   // Has the samples' makers draw their conversations, and returns a grader for
   // each sample, which may be null. Thread-safe.
   absl::StatusOr<std::vector<Grader>> Pose(
@@ -125,8 +127,6 @@ class Model : public nn::Module {
   virtual Batch Arrange(Samples samples,
                         std::span<const uint64_t> seeds) const = 0;
   virtual at::Tensor PredictNormalized(const Batch& batch) const;
-  // Whether the model has room for all of it.
-  virtual bool Fits(const Conversation& /*conversation*/) const { return true; }
 
  private:
   v1::DataProfile data_;

@@ -16,8 +16,6 @@ class TextModel : public Model {
  public:
   using Model::Model;
 
-  bool Fits(const Conversation& conversation) const override = 0;
-
   // `count` answers to each prompt in turn, as any bytes. What is random about
   // those to prompt i comes from `seeds[i]`, and a larger count only adds
   // answers. What `changes` gives replaces the job's settings. Refuses a prompt

@@ -60,6 +60,18 @@ bool UsesHub(v1::Job job) {
           }).ok();
 }
 
+v1::Job WithoutHubModels(v1::Job job) {
+  ForEachHubPath(job, [](v1::Rule::Contents holds, std::string& path) {
+    if (holds != v1::Rule::DATASET) path.clear();
+    return absl::OkStatus();
+  }).IgnoreError();
+  auto& sources = *job.mutable_pretrained();
+  for (auto entry = sources.begin(); entry != sources.end();)
+    entry = entry->has_path() || entry->has_job() ? entry + 1
+                                                  : sources.erase(entry);
+  return job;
+}
+
 absl::StatusOr<LocalJob> Localize(const v1::Job& job, Needed needed,
                                   const fs::path& job_folder,
                                   const Hub::Reporter& report) {

@@ -10,6 +10,8 @@
 namespace vla {
 
 bool UsesHub(v1::Job job);
+// Without the weights, tokenizers and configurations that it names there.
+v1::Job WithoutHubModels(v1::Job job);
 
 struct LocalJob {
   // Its hf:// paths name commits. For manifests.

@@ -63,9 +63,7 @@ absl::StatusOr<Lines> Download(const std::string& dataset) {
   return Lines{folder.string()};
 }
 
-absl::StatusOr<v1::Job> ReadLocalJob(const std::string& file,
-                                     const Lines& overrides, Needed needed) {
-  VLA_ASSIGN_OR_RETURN(const v1::Job job, ReadJobFile(file, overrides));
+absl::StatusOr<v1::Job> Local(const v1::Job& job, Needed needed) {
   VLA_ASSIGN_OR_RETURN(
       const LocalJob paths,
       Localize(WithDefaults(job), needed, {}, [](const std::string& line) {
@@ -77,17 +75,30 @@ absl::StatusOr<v1::Job> ReadLocalJob(const std::string& file,
 // The arguments are JOB.yaml STEP FILE.png, and any overrides.
 absl::StatusOr<Lines> Preview(const Lines& words) {
   VLA_ASSIGN_OR_RETURN(
-      const v1::Job job,
-      ReadLocalJob(words[1], {words.begin() + 4, words.end()}, Needed::kData));
+      v1::Job job,
+      ReadJobFile(words[1], Lines(words.begin() + 4, words.end())));
+  // It builds no model, and so needs no leave to read a gated one.
+  VLA_ASSIGN_OR_RETURN(job, Local(WithoutHubModels(job), Needed::kData));
   return WritePreview(job, std::stoll(words[2]), words[3]);
 }
 
 // The arguments are JOB.yaml HOST_RANKS, and any overrides.
 absl::StatusOr<Record> Estimate(const Lines& words) {
-  VLA_ASSIGN_OR_RETURN(const v1::Job job,
-                       ReadLocalJob(words[1], {words.begin() + 3, words.end()},
-                                    Needed::kAllButWeights));
-  return EstimateJob(job, std::stoi(words[2]));
+  VLA_ASSIGN_OR_RETURN(
+      const v1::Job job,
+      ReadJobFile(words[1], Lines(words.begin() + 3, words.end())));
+  const absl::StatusOr<v1::Job> whole = Local(job, Needed::kAllButWeights);
+  if (whole.ok()) return EstimateJob(*whole, std::stoi(words[2]));
+  // People ask whether a model fits before they accept its licence.
+  VLA_ASSIGN_OR_RETURN(const v1::Job alone,
+                       Local(WithoutHubModels(job), Needed::kData));
+  VLA_ASSIGN_OR_RETURN(Record plan, EstimateJob(alone, std::stoi(words[2])));
+  plan["warnings"].push_back(
+      absl::StrCat(whole.status().message(),
+                   ". So these figures are not the source's: they are for the "
+                   "sizes in the job file, and else the family's defaults, "
+                   "with a vocabulary fitted to the data."));
+  return plan;
 }
 
 // The arguments are CHECKPOINT DIR DATASET WEIGHTS TYPE SHARD_BYTES FORMAT

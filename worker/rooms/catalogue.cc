@@ -99,7 +99,8 @@ absl::Status ReadWordings(const std::string& stem, Catalogue& catalogue) {
         for (const nlohmann::json& prompt : list) {
           if (IsWording(prompt)) {
             catalogue.prompts[jid].push_back(prompt);
-          } else if (prompt != "") {
+          } else if (!prompt.is_string() ||
+                     !prompt.get<std::string>().empty()) {
             return NotWording("each request");
           }
         }
@@ -150,7 +151,7 @@ absl::StatusOr<Pickle> ReadPlainData(const fs::path& path) {
 }
 
 absl::Status TakeEmbeddings(const PickleValue& root, Catalogue& catalogue) {
-  const absl::Status misshapen = absl::InvalidArgumentError(
+  absl::Status misshapen = absl::InvalidArgumentError(
       "it must be a dictionary of jids, a list, and embeds, a NumPy array with "
       "a row for each");
   if (!root.Find("jids") || !root.Find("embeds")) return misshapen;

@@ -71,7 +71,7 @@ absl::StatusOr<Example> ParseFrozen(const nlohmann::json& json) {
 
 absl::Status AddFrozen(const nlohmann::json& by_name,
                        std::map<std::string, Room>& rooms) {
-  const absl::Status misshapen = absl::InvalidArgumentError(
+  absl::Status misshapen = absl::InvalidArgumentError(
       "test_instrs must map file names to seeds, and those to examples");
   if (!by_name.is_object()) return misshapen;
   for (const auto& [name, by_seed] : by_name.items()) {

@@ -137,8 +137,11 @@ absl::StatusOr<std::vector<Settings::View>> ChooseViews(
   }
   const std::string all = Printable(absl::StrJoin(free, ", "));
   const auto refuse = [&](const Settings::View& view, std::string_view why) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("model.foreact.views.", &view - views.data(), why));
+    return absl::InvalidArgumentError(absl::StrCat(
+        "model.foreact.views.",
+        std::ranges::find(views, view.name(), &Settings::View::name) -
+            views.begin(),
+        why));
   };
   for (const Settings::View& view : views) {
     if (std::ranges::count(views, view.name(), &Settings::View::name) > 1)

@@ -25,8 +25,6 @@ at::Tensor NormAndModulate(const at::Tensor& x, double epsilon,
                      1 + scale);
 }
 
-}  // namespace
-
 // The four projections of an attention.
 class Projections final : public nn::Module {
  public:
@@ -62,6 +60,8 @@ class Projections final : public nn::Module {
   std::vector<nn::Linear*> inputs_;
   nn::Linear* output_;
 };
+
+}  // namespace
 
 class Transformer::Layer : public nn::Block {
  public:

@@ -49,13 +49,15 @@ class LanguageModel final : public TextModel {
   std::vector<at::Tensor> LossCounts(const Batch& batch) const override;
   std::vector<at::Tensor> LossSums(const Batch& batch) const override;
 
+ protected:
+  Batch Arrange(Samples samples,
+                std::span<const uint64_t> seeds) const override;
+
  private:
   bool Explores() const { return objective_ && training(); }
   // What is left of the length when the answer has its room.
   int64_t MaxPromptLength(const v1::TextSampling& sampling) const;
 
-  Batch Arrange(Samples samples,
-                std::span<const uint64_t> seeds) const override;
   Batch Pack(std::span<const Conversation> conversations) const;
   Batch ArrangePrompts(std::span<const Conversation> conversations,
                        std::span<const uint64_t> seeds) const;
