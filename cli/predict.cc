@@ -36,9 +36,11 @@ absl::StatusOr<v1::PredictOrders> ReadPredictOrders(const Options& options) {
   for (const std::string& image : options.images) AddImage(image, orders);
   *orders.mutable_words() = options.words;
   orders.set_best_of(options.best_of);
-  if (options.best_of > 1 && options.words.temperature() == 0) {
+  if (options.best_of > 1 &&
+      (options.words.temperature() == 0 || options.words.top_k() == 1)) {
     return absl::InvalidArgumentError(
-        "with --temperature 0 all answers are the same; leave out --best-of");
+        "with --temperature 0 or --top-k 1 all answers are the same; leave out "
+        "--best-of");
   }
   return orders;
 }

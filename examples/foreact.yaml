@@ -15,6 +15,7 @@ model:
     # It is gated: accept its licence, and set HF_TOKEN.
     tokenizer_path: hf://google/gemma-2-2b-it
     views:
+      # Its camera is the first, unless it has a key such as observation.images.head_left_rgb.
       - {name: primary, size: [480, 640]}
       # Further views go after the pretrained one:
       # - {name: wrist_left, key: observation.images.wrist_left_rgb, size: [256, 320]}

@@ -7,8 +7,8 @@ pretrained:
 model:
   lm:
     dpo:
-      beta: 0.1
-      sampling: {temperature: 1, top_p: 1, max_new_tokens: 100}
+      beta: 0.5
+      sampling: {temperature: 0.9, top_p: 1, max_new_tokens: 100}
     sampling: {max_new_tokens: 100}
 
 data:
@@ -16,7 +16,7 @@ data:
     - rooms: {generate: 5000}
 
 train:
-  steps: 100
+  steps: 150
   batch_size: 16
   optimizer: {lr: 1.5e-4, max_grad_norm: 1}
   schedule: {kind: cosine, warmup_steps: 5}

@@ -54,6 +54,12 @@ void CheckSource(const v1::DatasetSettings& dataset, const std::string& key,
                         "makes its own rooms; remove it, or else path, "
                         "room_type, catalogue and meshes"});
   }
+  if (!rooms.has_text_model() &&
+      rooms.reward().min_dss() != v1::RoomsSettings::Reward().min_dss()) {
+    problems.push_back(
+        {key + ".rooms.reward.min_dss",
+         "needs text_model, which compares descriptions; add that"});
+  }
   if (rooms.has_meshes() && !rooms.has_text_model()) {
     problems.push_back(
         {key + ".rooms.meshes",

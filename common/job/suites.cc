@@ -149,6 +149,12 @@ void CheckSuites(const v1::Job& job, std::vector<Problem>& problems) {
       problems.push_back(
           {key, "needs held-out episodes; set data.validation_fraction"});
     }
+    if (suite.rooms().best_of() > 1 && suite.rooms().has_temperature() &&
+        suite.rooms().temperature() == 0) {
+      problems.push_back(
+          {key + ".rooms.best_of",
+           "has no effect while temperature is 0; remove one of them"});
+    }
     if (suite.weights() == v1::Weights::EMA && !job.train().has_ema()) {
       problems.push_back(
           {key + ".weights", "needs a moving average; set train.ema.decay"});

@@ -135,6 +135,7 @@ class Converter {
   }
 
   void Policy() {
+    SetAll(table_["always"]);
     for (const std::string key : table_["idle"]) draft_.Take(key);
     for (const std::string key : table_["same"]) {
       const Json& value = draft_.Take("policy." + key);
@@ -165,7 +166,17 @@ class Converter {
     draft_.Set("pretrained.0.path",
                local ? Local(path)
                      : OnHub(path, draft_.Take("policy.pretrained_revision")));
-    SetAll(table_["pretrained"]);
+    if (draft_.Peek("resume") == true) {
+      draft_.Leave(
+          "policy.pretrained_path",
+          "the run was resumed from this checkpoint, so the job starts there; "
+          "for a new start, name the run's first weights in `pretrained`");
+    } else if (!draft_.Peek("policy.input_features").empty() &&
+               draft_.Peek("rename_map").empty()) {
+      draft_.Leave("policy.input_features",
+                   "they may be the pretrained policy's; remove from the job "
+                   "any camera that the data lacks");
+    }
   }
 
   void Dataset(std::string path) {
@@ -251,8 +262,14 @@ class Converter {
         dimensions.push_back(i);
       ++i;
     }
-    if (names.is_null())
+    if (names.is_null()) {
       draft_.Set("data.datasets.0.relative_actions.0", "all");
+      return;
+    }
+    // Names such as ["motors"] are fewer than the elements.
+    const size_t width =
+        draft_.Peek("policy.output_features.action.shape").at(0);
+    for (size_t i = names.size(); i < width; ++i) dimensions.push_back(i);
     if (dimensions.empty()) return;
     const Json group = {{"name", "relative"}, {"dimensions", dimensions}};
     draft_.Set("data.datasets.0.action_groups.0", group);

@@ -26,7 +26,7 @@ struct ConvertedJob {
 //   cases         [key, value, settings]: what the job gets for that value
 //   idle          keys whose value changes nothing that is learnt
 //   rates         {key: pattern}: parameters with a learning rate of their own
-//   pretrained    settings for a run that starts from weights
+//   always        settings that every such job gets
 //   camera_order  the setting that lists the cameras
 //   lora_targets  what LeRobot adapts by default
 // Keys and settings are dotted, and {type} in a setting is the policy's.

@@ -55,7 +55,8 @@ TEST_F(LeRobotJobTest, CarriesOverLoraAndSqueezesTheSchedule) {
   EXPECT_THAT(job.train().lora().targets(), Contains("state_proj"));
   EXPECT_EQ(job.train().schedule().warmup_steps(), 100);
   EXPECT_EQ(job.train().schedule().decay_steps(), 3000);
-  EXPECT_THAT(left_out_, ElementsAre(HasSubstr("scheduler")));
+  EXPECT_THAT(left_out_,
+              ElementsAre(HasSubstr("input_features"), HasSubstr("scheduler")));
 }
 
 TEST_F(LeRobotJobTest, CarriesOverPi05OntoOtherData) {
@@ -72,13 +73,14 @@ TEST_F(LeRobotJobTest, CarriesOverPi05OntoOtherData) {
 
 TEST_F(LeRobotJobTest, ListsWhatItDoesNotFollow) {
   const v1::Job job = Convert("pi05", R"({
-      "wandb": {"enable": true}, "new\nkey": "x\ntrain: {}", "scheduler": null,
+      "resume": true, "wandb": {"enable": true}, "new\nkey": "x\ntrain: {}", "scheduler": null,
       "dataset": {"image_transforms": {"enable": true}},
       "policy": {"compile_model": true, "min_period": 0.5}})");
   EXPECT_THAT(left_out_,
               ::testing::UnorderedElementsAre(
-                  HasSubstr("wandb"), HasSubstr("no such setting"),
-                  HasSubstr("no sharpness"), HasSubstr("policy.compile_model"),
+                  HasSubstr("was resumed"), HasSubstr("wandb"),
+                  HasSubstr("no such setting"), HasSubstr("no sharpness"),
+                  HasSubstr("policy.compile_model"),
                   HasSubstr("policy.min_period = 0.5")));
   EXPECT_EQ(job.data().augmentation().brightness(), 0.2);
 }
@@ -88,7 +90,7 @@ TEST_F(LeRobotJobTest, KeepsTheGripperAbsolute) {
       "use_relative_actions": true,
       "action_feature_names": ["pan", "Gripper.pos", "lift"]}})");
   EXPECT_THAT(job.data().datasets(0).action_groups(0).dimensions(),
-              ElementsAre(0, 2));
+              ElementsAre(0, 2, 3, 4, 5, 6));
 }
 
 TEST_F(LeRobotJobTest, RefusesWhatItCannotRead) {

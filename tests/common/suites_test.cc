@@ -45,6 +45,8 @@ TEST_F(SuitesTest, NamesTheKeyAndTheRemedy) {
            {"{suites: [{name: x}]}", "suites.0"},
            {"{suites: [{command: {run: [x], map: [state]}}]}",
             "is not FEATURE=KEY"},
+           {"{suites: [{rooms: {best_of: 4, temperature: 0}}]}",
+            "rooms.best_of"},
            {"{best: {metric: loss}}", "best.direction"},
            {"{best: {metric: loss, direction: min, suite: x}}",
             "it has validation"},

@@ -71,6 +71,9 @@ TEST(ForeActTest, RefusesSettingsThatCannotWork) {
            {"modules_to_freeze: 'transformer.blocks'",
             "transformer.transformer_blocks"},
            {"modules_to_unfreeze: 'va'", "modules_to_unfreeze"},
+           {"modules_to_freeze: 'vae.encoder' modules_to_unfreeze: 'vae'",
+            "is unfrozen afterwards"},
+           {"gemma2 { attn_logit_softcapping: 1 }", "soft_capping is off"},
            {"max_input_text_tokens: 7", "system_prompt leaves none"},
            {"objective: AUTOENCODER", "text_encoder has no effect"}}) {
     EXPECT_THAT(Refusal(Tiny("foreact", settings)), HasSubstr(complaint))
@@ -230,6 +233,22 @@ TEST_F(ForeActFilesTest, StartsFromAnAutoencodersCheckpointOrExport) {
     for (const auto& [name, tensor] : load(checkpoint))
       EXPECT_TRUE(tensor.equal(loaded.at(name))) << name;
   }
+}
+
+TEST_F(ForeActFilesTest, ALaterAutoencoderReplacesOnlyItsPart) {
+  const fs::path whole =
+      Train(Tiny("foreact", "system_prompt: 'Look'"), "whole");
+  const fs::path part = Train(Tiny("foreact_autoencoder"), "part");
+  v1::Job job = Tiny("foreact");
+  job.mutable_model()->mutable_foreact()->clear_transformer();
+  job.add_pretrained()->set_path(whole);
+  job.add_pretrained()->set_path(part);
+  EXPECT_EQ(Contents(Train(job, "both") / "foreact.json"),
+            Contents(whole / "foreact.json"));
+
+  job.mutable_pretrained()->SwapElements(0, 1);
+  EXPECT_THAT(TrainAlone(job, SyntheticData(job, true), dir_ / "idle").warnings,
+              Contains(HasSubstr("pretrained.0 has no effect")));
 }
 
 TEST_F(ForeActFilesTest, NamesTheFileAndKeyOfAPartThatItLacks) {

@@ -231,6 +231,11 @@ TEST(LmErrorsTest, NameTheKeyAndTheRemedy) {
   const v1::Job job = LmJob({"qwen2"});
   EXPECT_THAT(ErrorOf(NewModel(job, Chats({pictured}))),
               HasSubstr("reads only text"));
+  EXPECT_THAT(
+      ErrorOf(NewModel(
+          Parse("model { lm { token_weights { keys: 'position' } } }", job),
+          Chats({Exchange("Where?", R"({"pos": 1})")}))),
+      HasSubstr("model.lm.token_weights"));
   EXPECT_THAT(ErrorOf(FamilyOf(job).Needs(job, OneRobot(1))),
               HasSubstr(".jsonl"));
 }

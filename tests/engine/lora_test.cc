@@ -134,15 +134,27 @@ TEST_F(LoraTest, APeftExportLoadsOntoItsBase) {
   EXPECT_THAT(
       Must(Export(checkpoint, {.adapter = true}, dir_ / "peft")).warnings,
       ElementsAre(HasSubstr("names no base model")));
-  EXPECT_THAT(NamesIn(dir_ / "peft"),
-              ElementsAre("adapter_config.json", "adapter_model.safetensors"));
+  EXPECT_THAT(
+      NamesIn(dir_ / "peft"),
+      ElementsAre("adapter_config.json", "adapter_model.safetensors",
+                  "chat.json", "tokenizer.json", "tokenizer_config.json"));
   job.add_pretrained()->set_path(dir_ / "peft");
   EXPECT_TRUE(Logits(*Must(StartLm(job))).equal(Logits(checkpoint)));
   EXPECT_THAT(ErrorOf(StartLm(Parse("train { lora { alpha: 5 } }", job))),
               HasSubstr("{rank: 2, alpha: 4"));
+  EXPECT_THAT(ErrorOf(StartLm(Parse("model { lm { dpo {} } }", job))),
+              HasSubstr("the adapter merged"));
   Replace(dir_ / "peft/adapter_config.json", "\"bias\"",
           R"("use_dora": true, "bias")");
   EXPECT_THAT(ErrorOf(StartLm(job)), HasSubstr("use_dora"));
+}
+
+TEST_F(LoraTest, SaysThatPeftCannotLoadAPartOfAModule) {
+  const fs::path checkpoint =
+      Trained(Job("modules_to_save: 'bias'")).checkpoints.at(1);
+  EXPECT_THAT(
+      Must(Export(checkpoint, {.adapter = true}, dir_ / "peft")).warnings,
+      Contains(HasSubstr("only a part of")));
 }
 
 TEST_F(LoraTest, WarnsWhenItFreezesRandomWeights) {

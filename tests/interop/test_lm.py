@@ -167,7 +167,9 @@ def test_smollm2_and_its_adapter_compute_what_transformers_and_peft_do(vlactl, t
     vlactl("export", job, "--to", tmp_path / "adapter", "--adapter")
     adapted = PeftModel.from_pretrained(model, tmp_path / "adapter")
     checkpoint = vlactl("checkpoints", job)[-1]["path"]
-    after = compare(checkpoint, adapted, tokenizer, tmp_path)
+    after = compare(
+        checkpoint, adapted, AutoTokenizer.from_pretrained(tmp_path / "adapter"), tmp_path
+    )
     assert after != before
 
     vlactl("export", job, "--to", tmp_path / "merged")

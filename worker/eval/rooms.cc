@@ -183,9 +183,12 @@ absl::StatusOr<v1::EvaluationResult> RunRooms(const EvaluationTask& task) {
     const std::vector<int64_t> places =
         RoomsOf(split, set, model->data().datasets(dataset));
     if (places.empty()) {
-      return absl::FailedPreconditionError(
+      const std::string problem =
           absl::StrCat("the data set has no ", name,
-                       " rooms; remove that from the suite's splits"));
+                       " rooms; remove that from the suite's splits");
+      if (splits.size() == 1) return absl::FailedPreconditionError(problem);
+      task.warn(problem);
+      continue;
     }
     RoomTrial trial(task, *writer, set, *judge);
     VLA_RETURN_IF_ERROR(trial.Run(places));

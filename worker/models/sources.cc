@@ -60,12 +60,18 @@ fs::path FileIn(const fs::path& path, const char* name) {
   return IsFolder(path) ? path / name : path;
 }
 
+std::optional<fs::path> FolderWith(const v1::Pretrained& entry,
+                                   const char* name) {
+  const fs::path path = entry.path();
+  fs::path folder = IsFolder(path) ? path : path.parent_path();
+  if (entry.into().empty() && Exists(folder / name)) return folder;
+  return std::nullopt;
+}
+
 std::optional<fs::path> SourceWith(const v1::Job& job, const char* name) {
   std::optional<fs::path> found;
   for (const v1::Pretrained& entry : job.pretrained()) {
-    const fs::path path = entry.path();
-    const fs::path folder = IsFolder(path) ? path : path.parent_path();
-    if (entry.into().empty() && Exists(folder / name)) found = folder;
+    if (auto folder = FolderWith(entry, name)) found = std::move(folder);
   }
   return found;
 }

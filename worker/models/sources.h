@@ -25,6 +25,9 @@ fs::path FileIn(const fs::path& path, const char* name);
 
 // The folder of the last pretrained model that has the file, if any has.
 std::optional<fs::path> SourceWith(const v1::Job& job, const char* name);
+// The same for one entry.
+std::optional<fs::path> FolderWith(const v1::Pretrained& entry,
+                                   const char* name);
 
 // Calls `visit` with samples that are spread evenly over the data sets of one
 // kind, a few at a time: at most 8192 of robots, or 1024 conversations.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "absl/strings/str_format.h"
@@ -7,6 +8,7 @@
 #include "worker/data/room_set.h"
 #include "worker/models/text_model.h"
 #include "worker/rooms/drawing.h"
+#include "worker/rooms/rounding.h"
 #include "worker/rooms/scene_file.h"
 #include "worker/serve/prediction.h"
 
@@ -107,6 +109,12 @@ class Furnisher {
   std::vector<std::string> warnings_;
 };
 
+// An answer's quaternion may have any length, and other programs want 1.
+void Normalize(rooms::Quaternion& rot) {
+  const double length = std::hypot(std::hypot(rot[0], rot[1]), rot[2], rot[3]);
+  for (double& part : rot) part = rooms::RoundRotation(part / length);
+}
+
 absl::Status WriteFurnished(const std::string& file,
                             const rooms::Example& example,
                             const rooms::Verdict& verdict,
@@ -163,9 +171,10 @@ absl::StatusOr<Prediction> PredictObject(const Checkpoint& checkpoint,
     VLA_ASSIGN_OR_RETURN(
         verdicts,
         furnisher.Propose(example, dynamic_cast<const TextModel&>(*model)));
-    if (folder.empty()) return absl::OkStatus();
-    return WriteFurnished(file, example, verdicts[rooms::BestOf(verdicts)],
-                          folder);
+    rooms::Verdict& chosen = verdicts[rooms::BestOf(verdicts)];
+    Normalize(chosen.object->rot);
+    return folder.empty() ? absl::OkStatus()
+                          : WriteFurnished(file, example, chosen, folder);
   };
   const fs::path to = orders.to();
   VLA_RETURN_IF_ERROR(to.empty() ? furnish(to)

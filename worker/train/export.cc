@@ -70,7 +70,7 @@ absl::StatusOr<Exported> Fill(const fs::path& checkpoint,
   if (options.adapter) {
     VLA_ASSIGN_OR_RETURN(const auto warnings,
                          WritePeftFolder(manifest.job(), *model, weights,
-                                         Choose({}, options), folder));
+                                         assets, Choose({}, options), folder));
     return Exported{opened.averaged(), warnings};
   }
   VLA_RETURN_IF_ERROR(MergeAdapters(*model, weights));

@@ -5,6 +5,7 @@
 #include "absl/strings/strip.h"
 #include "worker/models/adapters.h"
 #include "worker/models/hf_config.h"
+#include "worker/models/sources.h"
 #include "worker/models/text_model.h"
 #include "worker/weights/weights_writer.h"
 
@@ -28,7 +29,7 @@ hf::Json BaseRepository(const v1::Job& job) {
 
 absl::StatusOr<std::vector<std::string>> WritePeftFolder(
     const v1::Job& job, const Model& model, const StoredTensors& weights,
-    WeightsFormat format, const fs::path& folder) {
+    const Assets& assets, WeightsFormat format, const fs::path& folder) {
   if (!job.train().has_lora()) {
     return absl::FailedPreconditionError(
         "these weights have no adapter: they were trained without train.lora, "
@@ -53,6 +54,12 @@ absl::StatusOr<std::vector<std::string>> WritePeftFolder(
   format.stem = "adapter_model";
   VLA_RETURN_IF_ERROR(WriteWeights(kept, names, format, folder).status());
 
+  // With a config.json, transformers would take the folder for a whole model.
+  for (const auto& [name, content] : assets) {
+    if (name != kConfigFile)
+      VLA_RETURN_IF_ERROR(WriteFileAtomically(folder / name, content));
+  }
+
   std::vector<std::string> warnings;
   hf::Json targets;
   for (const AdaptedMatrix& adapted : AdaptedMatrices(model)) {
@@ -62,6 +69,16 @@ absl::StatusOr<std::vector<std::string>> WritePeftFolder(
         absl::StrCat("peft has other names for an adapter of ", adapted.weight,
                      " and its like. Export without --adapter, or leave "
                      "them out of train.lora.targets."));
+  }
+  for (const auto& [name, tensor] : weights) {
+    const std::string module = name.substr(0, name.rfind('.'));
+    if (IsSaved(lora, name) || std::ranges::count(saved, hf::Json(module)) == 0)
+      continue;
+    warnings.push_back(
+        absl::StrCat("peft cannot load this, since train.lora.modules_to_save "
+                     "has only a part of ",
+                     module, ". Export without --adapter."));
+    break;
   }
   const hf::Json base = BaseRepository(job);
   if (base.is_null()) {

@@ -13,7 +13,7 @@ namespace vla {
 // folder. Returns warnings about what peft will need, or cannot do.
 absl::StatusOr<std::vector<std::string>> WritePeftFolder(
     const v1::Job& job, const Model& model, const StoredTensors& weights,
-    WeightsFormat format, const fs::path& folder);
+    const Assets& assets, WeightsFormat format, const fs::path& folder);
 
 bool IsPeftFolder(const fs::path& path);
 // For training its adapters further. Refuses a job whose own would compute

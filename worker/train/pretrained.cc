@@ -85,6 +85,17 @@ std::string Complaint(const Source& source, const Matching& matching,
   return text;
 }
 
+bool IsOverwritten(const Matching& matching, std::span<const Matching> later,
+                   const TensorMap& model) {
+  return std::ranges::all_of(matching.fills, [&](const auto& fill) {
+    return std::ranges::any_of(later, [&](const Matching& other) {
+      const auto found = other.fills.find(fill.first);
+      return found != other.fills.end() &&
+             found->second.shape() == model.at(fill.first).sizes();
+    });
+  });
+}
+
 // An adapter can do little for a random matrix, and nothing for a norm.
 void WarnOfFrozenNoise(const v1::LoraSettings& lora, const Model& model,
                        PretrainedWeights& found) {
@@ -145,6 +156,12 @@ absl::StatusOr<PretrainedWeights> FindPretrained(const v1::Job& job,
     for (const std::string& idle : matching.idle) {
       found.warnings.push_back(absl::StrCat(
           key, ".", idle, " applies to no tensor; correct it, or remove it"));
+    }
+    if (IsOverwritten(matching, std::span(matchings).subspan(i + 1), tensors)) {
+      found.warnings.push_back(absl::StrCat(
+          key,
+          " has no effect, since later entries of `pretrained` fill all of its "
+          "tensors; remove it, or make it the last entry"));
     }
     std::string& line = found.report.emplace_back(
         absl::StrCat(key, ": ", Counted(std::ssize(matching.fills), "tensor"),

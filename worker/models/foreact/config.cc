@@ -83,6 +83,25 @@ absl::Status CheckFlow(const Settings& settings) {
                        settings.transformer().num_cross_attention_heads());
 }
 
+absl::Status RefuseIdleKeys(const Settings& given, const Settings& settings) {
+  if (given.gemma2().has_attn_logit_softcapping() &&
+      !settings.gemma2().soft_capping()) {
+    return absl::InvalidArgumentError(
+        "gemma2.attn_logit_softcapping has no effect while gemma2.soft_capping "
+        "is off; set that, or remove this");
+  }
+  for (const std::string& part : given.modules_to_freeze()) {
+    for (const std::string& whole : given.modules_to_unfreeze()) {
+      if (part == whole || !IsWithin(part, whole)) continue;
+      return absl::InvalidArgumentError(absl::StrCat(
+          "modules_to_freeze: ", Quoted(part), " has no effect, since ",
+          Quoted(whole),
+          " is unfrozen afterwards; unfreeze only its other parts"));
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status RefuseFlowKeys(const Settings& given) {
   const std::set<std::string_view> kept = {
       "objective",          "views", "vae", "vae_id", "modules_to_freeze",
@@ -200,6 +219,8 @@ absl::StatusOr<Settings> Complete(const v1::Job& job,
   }
   VLA_RETURN_IF_ERROR(
       WithContext(CheckStages(settings.vae()), "model.foreact.vae"));
+  VLA_RETURN_IF_ERROR(
+      WithContext(RefuseIdleKeys(given, settings), "model.foreact"));
   VLA_RETURN_IF_ERROR(WithContext(given.objective() == Settings::FLOW
                                       ? CheckFlow(settings)
                                       : RefuseFlowKeys(given),

@@ -23,6 +23,15 @@ void WarnOfRandomParts(const v1::Job& job, DataNeeds& needs) {
   }
 }
 
+bool IsGuessed(const Settings::View& view, const Settings& given,
+               const v1::DataProfile& offered) {
+  return !view.key().ends_with(view.name()) &&
+         std::ranges::count(given.views(), view.key(), &Settings::View::key) ==
+             0 &&
+         std::ranges::count_if(offered.features(), &v1::Feature::has_camera) >
+             1;
+}
+
 class ForeAct final : public Family {
  public:
   absl::StatusOr<DataNeeds> Needs(
@@ -39,6 +48,11 @@ class ForeAct final : public Family {
       if (flows) window.offsets.push_back(kLastRow);
       window.camera.set_view(view.name());
       *window.camera.mutable_resized() = view.size();
+      if (IsGuessed(view, given, offered)) {
+        needs.warnings.push_back(absl::StrCat(
+            "the view ", view.name(), " takes the camera ", view.key(),
+            "; for another, set its `key` in model.foreact.views"));
+      }
     }
     if (!flows) return needs;
     NeedTask(offered, needs);

@@ -102,13 +102,17 @@ absl::StatusOr<Settings> Inherit(const v1::Job& job) {
       fs::path(given.diffusion_model_id()) / "scheduler/scheduler_config.json";
   if (given.has_diffusion_model_id() && Exists(scheduler))
     VLA_RETURN_IF_ERROR(ReadWith(ReadScheduler, scheduler, inherited));
-  if (const auto ours = SourceWith(job, kSettingsFile)) {
-    VLA_RETURN_IF_ERROR(
-        ReadWith(ReadOwnSettings, *ours / kSettingsFile, inherited));
-  } else if (const auto upstream = SourceWith(job, kConfigFile)) {
-    VLA_RETURN_IF_ERROR(
-        ReadWith(ReadUpstreamConfig, *upstream / kConfigFile, inherited));
-    if (inherited.views().empty()) inherited.add_views()->set_name("primary");
+  for (const v1::Pretrained& entry : job.pretrained()) {
+    Settings own;
+    if (const auto ours = FolderWith(entry, kSettingsFile)) {
+      VLA_RETURN_IF_ERROR(
+          ReadWith(ReadOwnSettings, *ours / kSettingsFile, own));
+    } else if (const auto upstream = FolderWith(entry, kConfigFile)) {
+      VLA_RETURN_IF_ERROR(
+          ReadWith(ReadUpstreamConfig, *upstream / kConfigFile, own));
+      if (own.views().empty()) own.add_views()->set_name("primary");
+    }
+    Overlay(own, inherited);
   }
   return inherited;
 }

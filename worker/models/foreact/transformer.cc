@@ -25,8 +25,10 @@ at::Tensor NormAndModulate(const at::Tensor& x, double epsilon,
                      1 + scale);
 }
 
+}  // namespace
+
 // The four projections of an attention.
-class Projections final : public nn::Module {
+class Transformer::Projections final : public nn::Module {
  public:
   Projections(int64_t width, int64_t heads, bool biases) : heads_(heads) {
     const nn::Init init = nn::FanInUniform(width);
@@ -60,8 +62,6 @@ class Projections final : public nn::Module {
   std::vector<nn::Linear*> inputs_;
   nn::Linear* output_;
 };
-
-}  // namespace
 
 class Transformer::Layer : public nn::Block {
  public:

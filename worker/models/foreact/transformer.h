@@ -43,6 +43,7 @@ class Transformer : public nn::Module {
 
  private:
   class Layer;
+  class Projections;
 
   nn::Conv2d* input_;
   nn::Linear* time_input_;

@@ -7,6 +7,7 @@
 #include "common/base/json.h"
 #include "common/base/proto_json.h"
 #include "worker/models/adapters.h"
+#include "worker/models/lm/token_weights.h"
 #include "worker/models/sources.h"
 
 namespace vla::lm {
@@ -50,8 +51,7 @@ absl::StatusOr<Settings> ChooseChatSettings(const v1::Job& job,
   if (!layout && !job.pretrained().empty()) {
     return absl::FailedPreconditionError(
         "the tokenizer has the tokens of neither ChatML nor Llama 3. Start "
-        "from "
-        "a model that has, or set model.lm.chat_layout to add them.");
+        "from a model that has, or set model.lm.chat_layout to add them.");
   }
   chosen.set_chat_layout(layout.value_or(Settings::CHATML));
   return chosen;
@@ -88,8 +88,7 @@ absl::StatusOr<Sizes> ChooseSizes(const v1::Job& job,
   if (own.tie_word_embeddings()) {
     return absl::InvalidArgumentError(
         "model.lm.decoder.tie_word_embeddings: train.lora changes the "
-        "embedding "
-        "or the head, which unties them; remove this key, or set "
+        "embedding or the head, which unties them; remove this key, or set "
         "train.lora.targets to [all-linear]");
   }
   sizes.set_tie_word_embeddings(false);
@@ -97,27 +96,48 @@ absl::StatusOr<Sizes> ChooseSizes(const v1::Job& job,
 }
 
 // Finds the usual mistakes before the first step.
-absl::Status CheckConversations(const SampleSource& source, const Chat& chat,
+absl::Status CheckConversations(const Settings& settings,
+                                const SampleSource& source, const Chat& chat,
                                 int64_t max_length) {
   absl::Status status;
   bool seen = false;
   bool learnable = false;
+  bool weighted = !settings.has_token_weights();
   VLA_RETURN_IF_ERROR(
       SkimEvenly(source, /*conversations=*/true, [&](const Samples& some) {
         for (const Conversation& conversation : some.conversations) {
           seen = true;
           status.Update(CheckIsText(conversation));
-          learnable = learnable ||
-                      (status.ok() &&
-                       chat.Spell(conversation).answers[0].first < max_length);
+          if (!status.ok() || (learnable && weighted)) continue;
+          const Chat::Transcript transcript = chat.Spell(conversation);
+          learnable |= transcript.answers[0].first < max_length;
+          const auto [begin, end] = transcript.answers.back();
+          weighted |= HasWeightedNumbers(
+              settings,
+              chat.Text(std::span(transcript.ids).subspan(begin, end - begin)));
         }
       }));
-  if (!status.ok() || learnable || !seen)
-    return WithContext(status, "data.datasets");
+  if (!status.ok() || !seen) return WithContext(status, "data.datasets");
+  if (!weighted) {
+    return absl::InvalidArgumentError(
+        "model.lm.token_weights: no answer is JSON with a number under one of "
+        "its keys; correct `keys`, or remove the section");
+  }
+  if (learnable) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrCat(
       "no answer begins within ", max_length,
       " tokens, so there is nothing to learn; raise model.lm.max_length, up to "
       "the model's max_position_embeddings"));
+}
+
+absl::StatusOr<Assets> TokenizerFiles(const Chat& chat) {
+  VLA_ASSIGN_OR_RETURN(const std::string end,
+                       chat.tokenizer().TokenBytes(chat.stops().front()));
+  VLA_ASSIGN_OR_RETURN(const std::string pad,
+                       chat.tokenizer().TokenBytes(chat.stops().back()));
+  return chat.tokenizer().Files({{"eos_token", end},
+                                 {"pad_token", pad},
+                                 {"chat_template", chat.Template()}});
 }
 
 }  // namespace
@@ -125,6 +145,13 @@ absl::Status CheckConversations(const SampleSource& source, const Chat& chat,
 absl::StatusOr<Assets> GatherAssets(const v1::Job& job,
                                     const SampleSource& source) {
   const Settings& own = job.model().lm();
+  if ((own.has_grpo() || own.has_dpo()) &&
+      SourceWith(job, "adapter_config.json")) {
+    return absl::InvalidArgumentError(
+        "pretrained: the reference of GRPO and DPO would lack that PEFT "
+        "adapter; start from its job, or from an export with the adapter "
+        "merged");
+  }
   VLA_ASSIGN_OR_RETURN(const Tokenizer tokenizer,
                        ChooseTokenizer(job,
                                        {"model.lm",
@@ -142,13 +169,15 @@ absl::StatusOr<Assets> GatherAssets(const v1::Job& job,
       Chat::Create(tokenizer, chosen.chat_layout(), chosen.system_prompt()));
   VLA_ASSIGN_OR_RETURN(const Sizes sizes, ChooseSizes(job, chat.tokenizer()));
   VLA_RETURN_IF_ERROR(CheckConversations(
-      source, chat,
+      own, source, chat,
       std::min(own.max_length(), sizes.max_position_embeddings())));
   hf::Json config = ConfigJson(sizes);
   config["eos_token_id"] = chat.stops()[0];
   VLA_ASSIGN_OR_RETURN(const std::string chat_json, ToJson(chosen));
+  VLA_ASSIGN_OR_RETURN(const Assets files, TokenizerFiles(chat));
   return Assets{{kConfigFile, hf::Dump(config)},
-                {kTokenizerFile, chat.tokenizer().ToJson()},
+                {kTokenizerFile, files.at(kTokenizerFile)},
+                {kTokenizerConfigFile, files.at(kTokenizerConfigFile)},
                 {kChatFile, chat_json}};
 }
 
@@ -174,13 +203,7 @@ absl::StatusOr<Chat> ChatFromAssets(const Assets& assets) {
 absl::Status WriteTransformersFiles(const Settings& settings, const Chat& chat,
                                     const fs::path& folder) {
   const Ids& stops = chat.stops();
-  VLA_ASSIGN_OR_RETURN(const std::string end,
-                       chat.tokenizer().TokenBytes(stops.front()));
-  VLA_ASSIGN_OR_RETURN(const std::string pad,
-                       chat.tokenizer().TokenBytes(stops.back()));
-  Assets files = chat.tokenizer().Files({{"eos_token", end},
-                                         {"pad_token", pad},
-                                         {"chat_template", chat.Template()}});
+  VLA_ASSIGN_OR_RETURN(Assets files, TokenizerFiles(chat));
 
   const v1::TextSampling& sampling = settings.sampling();
   hf::Json generation = {{"eos_token_id", stops},

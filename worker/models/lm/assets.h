@@ -6,8 +6,8 @@
 
 namespace vla::lm {
 
-// For a new run: config.json, tokenizer.json, and chat.json with the layout and
-// the system text.
+// For a new run: config.json, the tokenizer's two files, and chat.json with the
+// layout and the system text.
 absl::StatusOr<Assets> GatherAssets(const v1::Job& job,
                                     const SampleSource& source);
 

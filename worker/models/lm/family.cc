@@ -1,5 +1,6 @@
 #include "worker/models/lm/family.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "worker/models/lm/assets.h"
@@ -21,13 +22,20 @@ absl::Status CheckAnswersDiffer(const v1::TextSampling& sampling,
 class LanguageModels final : public Family {
  public:
   absl::StatusOr<DataNeeds> Needs(
-      const v1::Job& /*job*/, const v1::DataProfile& offered) const override {
+      const v1::Job& job, const v1::DataProfile& offered) const override {
     for (const v1::DatasetProfile& dataset : offered.datasets()) {
       if (dataset.conversations()) continue;
       return absl::FailedPreconditionError(absl::StrCat(
           "model.lm learns from conversations, and ", dataset.name(),
           " is a robot's data set. Give a .jsonl file, or a folder of scenes "
           "with `rooms: {}`."));
+    }
+    if (job.model().lm().grpo().neutral_rewards() &&
+        std::ranges::none_of(job.data().datasets(),
+                             &v1::DatasetSettings::has_rooms)) {
+      return absl::InvalidArgumentError(
+          "model.lm.grpo.neutral_rewards: only rooms have neutral answers; "
+          "remove this key");
     }
     return DataNeeds{.windows = {}, .takes_conversations = true};
   }

@@ -84,10 +84,12 @@ absl::StatusOr<std::vector<std::string>> LanguageModel::Answer(
     VLA_RETURN_IF_ERROR(CheckIsText(prompt));
     if (std::ssize(rows.emplace_back(chat_.Prompt(prompt))) <= longest)
       continue;
-    return absl::InvalidArgumentError(absl::StrCat(
-        "the prompt has ", rows.back().size(),
-        " tokens, and the model's length of ", max_length_, " leaves it ",
-        longest, "; shorten it, or train with a higher model.lm.max_length"));
+    return absl::InvalidArgumentError(
+        absl::StrCat("the prompt has ", rows.back().size(),
+                     " tokens, and the model's length of ", max_length_,
+                     " leaves it ", longest,
+                     "; shorten it, lower max_new_tokens, or train with a "
+                     "higher model.lm.max_length"));
   }
   std::vector<std::string> texts;
   if (rows.empty()) return texts;

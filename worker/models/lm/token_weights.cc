@@ -43,20 +43,31 @@ std::vector<bool> FindNumbers(std::string_view json,
   return found;
 }
 
+std::vector<bool> WeightedBytes(const Settings& settings,
+                                const std::string& text) {
+  // The parser would stop at a zero byte.
+  if (!settings.has_token_weights() || absl::StrContains(text, '\0') ||
+      !hf::Json::accept(text))
+    return {};
+  const auto& given = settings.token_weights().keys();
+  std::set<std::string_view> keys(given.begin(), given.end());
+  if (keys.empty()) keys = {"pos", "rot", "size"};
+  return FindNumbers(text, keys);
+}
+
 }  // namespace
+
+bool HasWeightedNumbers(const Settings& settings, const std::string& answer) {
+  return std::ranges::count(WeightedBytes(settings, answer), true) > 0;
+}
 
 std::vector<float> WeighTokens(const Settings& settings,
                                std::span<const std::string> pieces) {
   std::vector<float> weights(pieces.size(), 1);
-  if (!settings.has_token_weights()) return weights;
-  const std::string text = absl::StrJoin(pieces, "");
-  // The parser would stop at a zero byte.
-  if (absl::StrContains(text, '\0') || !hf::Json::accept(text)) return weights;
-  const Settings::TokenWeights& rule = settings.token_weights();
-  std::set<std::string_view> keys(rule.keys().begin(), rule.keys().end());
-  if (keys.empty()) keys = {"pos", "rot", "size"};
-  const std::vector<bool> numbers = FindNumbers(text, keys);
+  const std::vector<bool> numbers =
+      WeightedBytes(settings, absl::StrJoin(pieces, ""));
   if (std::ranges::count(numbers, true) == 0) return weights;
+  const Settings::TokenWeights& rule = settings.token_weights();
   auto next = numbers.begin();
   for (size_t i = 0; i < pieces.size(); ++i) {
     const auto end = next + std::ssize(pieces[i]);
