@@ -79,7 +79,7 @@ inline v1::Job LmJob(const std::vector<std::string>& sources,
 inline absl::StatusOr<std::unique_ptr<lm::LanguageModel>> StartLm(
     const v1::Job& job) {
   VLA_ASSIGN_OR_RETURN(std::unique_ptr<Model> model,
-                       NewModel(job, Chats({Exchange("Hi", "Hello")})));
+                       NewModel(job, Chats({Exchange("Hi", R"({"pos": 1})")})));
   VLA_ASSIGN_OR_RETURN(const PretrainedWeights found,
                        FindPretrained(job, job, *model));
   model->Allocate(TestDevice());
