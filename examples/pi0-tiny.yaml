@@ -1,4 +1,4 @@
-# A pi0 of 0.2 M parameters from random weights, to try the family out. It needs no
+# A pi0 of 0.1 M parameters from random weights, to try the family out. It needs no
 # download, and takes any LeRobot data set:
 #
 #   vlactl submit examples/pi0-tiny.yaml --set data.datasets.0.path=DIR --watch

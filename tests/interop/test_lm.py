@@ -182,7 +182,7 @@ def test_real_scenes_are_judged_with_siglip(vlactl, tiny):
     settings += [f"{rooms}.rooms.text_model={download(SIGLIP, *FILES)}"]
     settings += [f"{rooms}.rooms.simple_descriptions=true", "data.validation_fraction=0.3"]
     settings += [f"pretrained.0.job={tiny}", "model.lm.fitted_vocab_size=null"]
-    settings += ["model.lm.max_length=600", "train.steps=60", "evaluation.every_steps=null"]
+    settings += ["model.lm.max_length=1500", "train.steps=60", "evaluation.every_steps=null"]
     job = run(vlactl, "respace-tiny.yaml", *settings)
     values = vlactl("eval", job, "--suite", "rooms", "--wait")["values"]
     assert 0.3 < values["txt_dss_score/best_of_4/train"] <= 1.0001

@@ -93,6 +93,8 @@ absl::StatusOr<Record> Estimate(const Lines& words) {
   VLA_ASSIGN_OR_RETURN(const v1::Job alone,
                        Local(WithoutHubModels(job), Needed::kData));
   VLA_ASSIGN_OR_RETURN(Record plan, EstimateJob(alone, std::stoi(words[2])));
+  // The others would be about the job without its sources.
+  plan["warnings"] = Record::array();
   plan["warnings"].push_back(
       absl::StrCat(whole.status().message(),
                    ". So these figures are not the source's: they are for the "
