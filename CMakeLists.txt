@@ -22,7 +22,12 @@ find_package(PkgConfig REQUIRED)
 # Boost.Beast and msgpack-cxx are only headers, in the folder of the others.
 find_library(cairo_LIBRARY cairo REQUIRED)
 find_library(lmdb_LIBRARY lmdb REQUIRED)
-pkg_check_modules(archives REQUIRED IMPORTED_TARGET libturbojpeg libzip)
+find_library(zip_LIBRARY zip REQUIRED)
+# Assimp exports a zip_open() of its own. This makes it be linked after libzip.
+add_library(zip UNKNOWN IMPORTED)
+set_target_properties(zip PROPERTIES
+  IMPORTED_LOCATION ${zip_LIBRARY} INTERFACE_LINK_LIBRARIES assimp::assimp)
+pkg_check_modules(jpeg REQUIRED IMPORTED_TARGET libturbojpeg)
 pkg_check_modules(sqlite REQUIRED IMPORTED_TARGET sqlite3)
 pkg_check_modules(ffmpeg REQUIRED IMPORTED_TARGET libavcodec libavformat libavutil libswscale)
 pkg_check_modules(unicode REQUIRED IMPORTED_TARGET libpcre2-8 libutf8proc)

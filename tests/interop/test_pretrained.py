@@ -122,10 +122,10 @@ def online(tmp_path):
     run("down")
 
 
-def submit_with_backbone(vlactl, data):
+def submit_with_backbone(vlactl, data, *settings):
     vlactl("up", "--port", "0", "--http-port", "0")
     key = f"model.act.pretrained_backbone_weights=hf://{RESNET}"
-    return submit_tiny(vlactl, data, *STANDING_STILL, key)
+    return submit_tiny(vlactl, data, *STANDING_STILL, key, *settings)
 
 
 def events(vlactl, job, kind):
@@ -133,7 +133,8 @@ def events(vlactl, job, kind):
 
 
 def test_a_downloaded_backbone_computes_as_torchvisions(online, tiny_data, tmp_path):
-    job = submit_with_backbone(online, tiny_data)
+    # Two ranks would share out the files, and only the first reports its own.
+    job = submit_with_backbone(online, tiny_data, "resources.ranks=1")
     online("wait", job)
     assert "downloaded 2 files" in events(online, job, "download")[-1]
     assert scan_cache_dir(tmp_path / "cache").warnings == []

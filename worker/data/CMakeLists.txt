@@ -9,7 +9,7 @@ vla_library(vla_dataset
           calvin_dataset.cc calvin_folder.cc calvin_lmdb.cc joined_dataset.cc jpeg_decoder.cc
           stored_dataset.cc
   LINKS vla_base vla_python_values vla_schema vla_text Parquet::parquet_shared PkgConfig::ffmpeg
-        PkgConfig::archives ${lmdb_LIBRARY})
+        PkgConfig::jpeg zip ${lmdb_LIBRARY})
 vla_library(vla_data TORCH
   SOURCES conversation_file.cc episode_choice.cc job_data.cc mixture.cc recipes.cc resize.cc
           room_set.cc sample_reader.cc selection.cc subtasks.cc
