@@ -29,4 +29,5 @@ dependencies:
   - nlohmann_json=3.12
   - pcre2=10
   - prometheus-cpp=1.3
+  - xxhash=0.8
   - yaml-cpp=0.8

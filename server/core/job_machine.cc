@@ -276,6 +276,7 @@ void JobMachine::OnReport(const std::string& worker, int64_t time_ms,
                                  report.straggler().ratio()));
       }
       break;
+    case v1::RankReport::kProfile:
     case v1::RankReport::kPulse:
     case v1::RankReport::kFailure:
     case v1::RankReport::kResult:
