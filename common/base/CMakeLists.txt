@@ -1,4 +1,4 @@
 vla_library(vla_base
-  SOURCES file_lock.cc files.cc json.cc message_socket.cc process.cc proto_json.cc
-          random.cc text.cc
+  SOURCES content_cache.cc file_lock.cc files.cc json.cc message_socket.cc process.cc
+          proto_json.cc random.cc text.cc
   LINKS vla_foundation)

@@ -27,9 +27,10 @@ sigset_t Agent::BlockItsSignals() {
 }
 
 Agent::Agent(CoordinatorLink::Finder find_coordinator,
-             v1::WorkerIdentity identity, absl::Duration grace,
-             const sigset_t& signals)
+             v1::WorkerIdentity identity, v1::HostCache cache,
+             absl::Duration grace, const sigset_t& signals)
     : identity_(std::move(identity)),
+      cache_(std::move(cache)),
       grace_(grace),
       signals_(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK)),
       wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
@@ -168,6 +169,7 @@ void Agent::Launch(const v1::Assignment& assignment) {
   }
   v1::RankOrders orders;
   *orders.mutable_assignment() = assignment;
+  *orders.mutable_cache() = cache_;
   for (int i = 0; i < assignment.ranks_size(); ++i) {
     orders.set_rank(assignment.ranks(i).rank());
     orders.set_gpu_index(i);

@@ -25,7 +25,7 @@ class Agent {
 
   // `grace` is how long it stays after SIGTERM, for its jobs to save.
   Agent(CoordinatorLink::Finder find_coordinator, v1::WorkerIdentity identity,
-        absl::Duration grace, const sigset_t& signals);
+        v1::HostCache cache, absl::Duration grace, const sigset_t& signals);
 
   // Returns after SIGTERM or SIGINT, once the jobs have saved and stopped. A
   // further SIGINT does not wait for them. Fails if the coordinator turns it
@@ -61,6 +61,7 @@ class Agent {
   bool MayLeave() const;
 
   const v1::WorkerIdentity identity_;
+  const v1::HostCache cache_;
   const absl::Duration grace_;
   const Descriptor signals_;
   const Descriptor wake_;

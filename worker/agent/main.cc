@@ -19,6 +19,7 @@
 #include "common/base/random.h"
 #include "common/base/text.h"
 #include "worker/agent/agent.h"
+#include "worker/agent/host_cache.h"
 #include "worker/agent/slots.h"
 
 ABSL_FLAG(uint16_t, slots, 0,
@@ -102,7 +103,9 @@ absl::Status Work(const Home& home) {
   if (at_home) identity.set_commands(v1::WorkerIdentity::COMMANDS_OF_OWNER);
   if (absl::GetFlag(FLAGS_run_commands))
     identity.set_commands(v1::WorkerIdentity::COMMANDS_OF_ALL);
-  return Agent(find, identity, absl::Seconds(absl::GetFlag(FLAGS_grace)),
+  VLA_ASSIGN_OR_RETURN(const v1::HostCache cache,
+                       HostCacheFromEnvironment(home));
+  return Agent(find, identity, cache, absl::Seconds(absl::GetFlag(FLAGS_grace)),
                signals)
       .Run();
 }

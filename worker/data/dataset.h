@@ -6,10 +6,12 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "common/base/content_cache.h"
 #include "common/base/files.h"
 #include "proto/checkpoint.pb.h"
 #include "worker/data/image.h"
@@ -66,6 +68,13 @@ class FrameReader {
   // `episode` is a position in episodes().
   virtual absl::StatusOr<ImageView> Read(const std::string& camera,
                                          size_t episode, int64_t frame) = 0;
+  // A hash of all that decides what Read() gives, found without decoding.
+  // Nothing if the picture is not worth keeping, or cannot be read.
+  virtual std::optional<ContentKey> KeyOf(const std::string& /*camera*/,
+                                          size_t /*episode*/,
+                                          int64_t /*frame*/) {
+    return std::nullopt;
+  }
   // One row of a vector that is too wide to be held whole. `values` has its
   // width. Refuses what ReadColumns() does.
   virtual absl::Status ReadRow(const std::string& vector, size_t episode,

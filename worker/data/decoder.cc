@@ -1,5 +1,9 @@
 #include "worker/data/decoder.h"
 
+extern "C" {
+#include <libavutil/cpu.h>
+}
+
 #include <algorithm>
 #include <utility>
 
@@ -23,6 +27,33 @@ absl::StatusOr<const AVCodec*> FindDecoder(AVCodecID codec) {
   return absl::UnimplementedError(
       absl::StrCat("there is no decoder for its codec, ",
                    avcodec_get_name(codec), "; encode it as AV1 or H.264"));
+}
+
+ContentKey DecoderKey() {
+  // Raise it with any change here that alters a pixel.
+  constexpr int kRevision = 1;
+  // The conversion to RGB rounds differently with each set of instructions.
+  static const ContentKey key = ContentKey()
+                                    .With(kRevision)
+                                    .With(av_version_info())
+                                    .With(avcodec_configuration())
+                                    .With(avcodec_version())
+                                    .With(swscale_version())
+                                    .With(av_get_cpu_flags());
+  return key;
+}
+
+ContentKey DecoderKey(const AVCodecParameters& parameters) {
+  return DecoderKey()
+      .With(parameters.codec_id)
+      .With(parameters.codec_tag)
+      .With(parameters.width)
+      .With(parameters.height)
+      .With(parameters.color_space)
+      .With(parameters.color_range)
+      .With(
+          std::string_view(reinterpret_cast<const char*>(parameters.extradata),
+                           parameters.extradata_size));
 }
 
 Decoder::Decoder()

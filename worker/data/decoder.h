@@ -7,12 +7,18 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "common/base/content_cache.h"
 #include "worker/data/ffmpeg.h"
 #include "worker/data/image.h"
 
 namespace vla {
 
 absl::StatusOr<const AVCodec*> FindDecoder(AVCodecID codec);
+
+// Of all that decides a Decoder's pixels but for its packets: of the libraries
+// alone, and of those with a stream's parameters.
+ContentKey DecoderKey();
+ContentKey DecoderKey(const AVCodecParameters& parameters);
 
 // Turns packets into RGB pictures, on the calling thread alone. Not
 // thread-safe.

@@ -73,9 +73,11 @@ absl::StatusOr<std::unique_ptr<ConversationSet>> OpenConversations(
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<JobData>> JobData::Open(const v1::Job& job) {
+absl::StatusOr<std::unique_ptr<JobData>> JobData::Open(
+    const v1::Job& job, const ContentCache* cache) {
   const v1::DataSettings& settings = job.data();
   auto data = std::make_unique<JobData>();
+  if (job.cache().frames()) data->cache_ = cache;
   v1::DataProfile& profile = data->profile_;
   data->image_size_.assign(settings.image_size().begin(),
                            settings.image_size().end());

@@ -14,12 +14,16 @@
 
 namespace vla {
 
+class ContentCache;
+
 // A job's data sets as its model family wants them: split by episode, measured,
 // and cut into samples, usually one for each row.
 class JobData final : public SampleSource {
  public:
-  // REQUIRES: the data sets' paths are local.
-  static absl::StatusOr<std::unique_ptr<JobData>> Open(const v1::Job& job);
+  // REQUIRES: the data sets' paths are local, and `cache` outlives the result.
+  // Frames are kept in it unless the job says otherwise.
+  static absl::StatusOr<std::unique_ptr<JobData>> Open(
+      const v1::Job& job, const ContentCache* cache = nullptr);
 
   const v1::DataProfile& profile() const override { return profile_; }
   std::unique_ptr<SampleReader> NewReader() const override;
@@ -89,6 +93,8 @@ class JobData final : public SampleSource {
   std::vector<int> image_size_;
   // Pictures are resized to that, or to the family's sizes.
   bool resizes_ = false;
+  // Null if frames are not kept.
+  const ContentCache* cache_ = nullptr;
 
   Part training_;
 

@@ -97,6 +97,12 @@ class JoinedDataset final : public Dataset {
       return reader.Read(camera, episode, frame);
     }
 
+    std::optional<ContentKey> KeyOf(const std::string& camera, size_t episode,
+                                    int64_t frame) override {
+      FrameReader& reader = ReaderOf(episode);
+      return reader.KeyOf(camera, episode, frame);
+    }
+
     absl::Status ReadRow(const std::string& vector, size_t episode,
                          int64_t frame, std::span<float> values) override {
       FrameReader& reader = ReaderOf(episode);

@@ -58,7 +58,10 @@ class LeRobotFrameReader final : public FrameReader {
     const auto clips = index_.frames_by_camera.find(camera);
     absl::StatusOr<ImageView> image;
     if (clips == index_.frames_by_camera.end()) {
-      image = ReadPicture(camera, index_.rows[episode], frame);
+      image = WithPictureFile<ImageView>(
+          camera, index_.rows[episode], frame, [&](std::string_view bytes) {
+            return picture_decoder_.DecodePicture(bytes);
+          });
     } else if (const auto& clip = clips->second[episode]; clip.video) {
       image = video_readers_[camera].Read(*clip.video, clip.At(frame));
     } else {
@@ -68,6 +71,20 @@ class LeRobotFrameReader final : public FrameReader {
     return WithContext(
         image.status(),
         absl::StrCat("episode ", index_.episodes[episode].index));
+  }
+
+  std::optional<ContentKey> KeyOf(const std::string& camera, size_t episode,
+                                  int64_t frame) override {
+    if (const auto clips = index_.frames_by_camera.find(camera);
+        clips != index_.frames_by_camera.end()) {
+      const LeRobotIndex::Frames& clip = clips->second[episode];
+      if (clip.video == nullptr) return std::nullopt;
+      return video_readers_[camera].KeyOf(*clip.video, clip.At(frame));
+    }
+    const absl::StatusOr<ContentKey> key = WithPictureFile<ContentKey>(
+        camera, index_.rows[episode], frame,
+        [](std::string_view bytes) { return DecoderKey().With(bytes); });
+    return key.ok() ? std::optional(*key) : std::nullopt;
   }
 
   absl::Status ReadRow(const std::string& vector, size_t episode, int64_t frame,
@@ -90,9 +107,14 @@ class LeRobotFrameReader final : public FrameReader {
   }
 
  private:
-  absl::StatusOr<ImageView> ReadPicture(const std::string& camera,
-                                        const LeRobotIndex::Rows& rows,
-                                        int64_t frame) {
+  template <typename Result>
+  using FileUser = absl::FunctionRef<absl::StatusOr<Result>(std::string_view)>;
+
+  // What `use` makes of the bytes of that row's PNG or JPEG file.
+  template <typename Result>
+  absl::StatusOr<Result> WithPictureFile(const std::string& camera,
+                                         const LeRobotIndex::Rows& rows,
+                                         int64_t frame, FileUser<Result> use) {
     const LeRobotIndex::DataFile& file = index_.data_files[rows.file];
     const int64_t row = rows.At(frame);
     const auto [number, place] = Locate(file, row);
@@ -100,12 +122,14 @@ class LeRobotFrameReader final : public FrameReader {
                          pictures_.Get(file.path, camera, number));
     const ParquetFile::Picture& cell = group->at(place);
     return WithContext(
-        cell.is_path ? ReadPictureFile(cell.content)
-                     : picture_decoder_.DecodePicture(cell.content),
+        cell.is_path ? WithLooseFile<Result>(cell.content, use)
+                     : use(cell.content),
         absl::StrCat(file.path.string(), ": ", camera, ", row ", row));
   }
 
-  absl::StatusOr<ImageView> ReadPictureFile(std::string_view path) {
+  template <typename Result>
+  absl::StatusOr<Result> WithLooseFile(std::string_view path,
+                                       FileUser<Result> use) {
     // A recorder leaves the absolute path that the file had on its machine.
     if (const size_t folder = path.rfind("/images/");
         path.starts_with('/') && folder != std::string_view::npos)
@@ -113,7 +137,7 @@ class LeRobotFrameReader final : public FrameReader {
     VLA_RETURN_IF_ERROR(CheckInside(path));
     VLA_ASSIGN_OR_RETURN(const std::string bytes,
                          ReadFile(root_ / path, kMaxPictureBytes));
-    return WithContext(picture_decoder_.DecodePicture(bytes), path);
+    return WithContext(use(bytes), path);
   }
 
   const fs::path& root_;

@@ -1,5 +1,8 @@
 #include "worker/data/resize.h"
 
+#include <ATen/Version.h>
+#include <torch/version.h>
+
 namespace vla {
 
 void ResizeInto(const ImageView& image, const at::Tensor& target) {
@@ -14,6 +17,14 @@ void ResizeInto(const ImageView& image, const at::Tensor& target) {
       source.contiguous().unsqueeze(0).permute({0, 3, 1, 2}),
       {target.size(0), target.size(1)}, /*align_corners=*/false);
   target.copy_(resized[0].permute({1, 2, 0}));
+}
+
+ContentKey ResizingKey(const at::Tensor& target) {
+  static const ContentKey filter = ContentKey()
+                                       .With("antialiased bilinear")
+                                       .With(TORCH_VERSION)
+                                       .With(at::get_cpu_capability());
+  return filter.With(target.size(0)).With(target.size(1));
 }
 
 ImageView ViewOf(const at::Tensor& picture) {

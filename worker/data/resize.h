@@ -3,6 +3,7 @@
 
 #include <ATen/ATen.h>
 
+#include "common/base/content_cache.h"
 #include "worker/data/image.h"
 
 namespace vla {
@@ -11,6 +12,9 @@ namespace vla {
 // is torchvision's antialiased bilinear one, so that an exported policy, which
 // LeRobot resizes for, sees what training saw.
 void ResizeInto(const ImageView& image, const at::Tensor& target);
+
+// Of all that decides the pixels of `target`, but for the image.
+ContentKey ResizingKey(const at::Tensor& target);
 
 // `picture` is uint8 [height, width, 3], and contiguous.
 ImageView ViewOf(const at::Tensor& picture);

@@ -133,6 +133,25 @@ class JobData::Reader final : public SampleReader {
 
   absl::Status ReadFrame(const v1::Feature& camera, const Part::Run& run,
                          int64_t frame, const at::Tensor& target) {
+    const ContentCache* cache = data_.cache_;
+    const std::optional<ContentKey> stored =
+        cache ? FramesOf(run).KeyOf(camera.name(), run.episode, frame)
+              : std::nullopt;
+    if (!stored) return DecodeFrame(camera, run, frame, target);
+    // A job that resizes takes pictures that any other refuses.
+    const ContentKey key =
+        stored->With(ResizingKey(target)).With(data_.resizes_ ? 1 : 0);
+    const std::span pixels(static_cast<char*>(target.data_ptr()),
+                           target.nbytes());
+    if (cache->Get(ContentCache::Kind::kFrame, key, pixels))
+      return absl::OkStatus();
+    VLA_RETURN_IF_ERROR(DecodeFrame(camera, run, frame, target));
+    cache->Put(key, {pixels.data(), pixels.size()});
+    return absl::OkStatus();
+  }
+
+  absl::Status DecodeFrame(const v1::Feature& camera, const Part::Run& run,
+                           int64_t frame, const at::Tensor& target) {
     VLA_ASSIGN_OR_RETURN(const ImageView image,
                          FramesOf(run).Read(camera.name(), run.episode, frame));
     const v1::Feature::Camera& first = camera.camera();

@@ -43,6 +43,22 @@ class SelectedFrames final : public FrameReader {
     return ViewOf(joined_);
   }
 
+  std::optional<ContentKey> KeyOf(const std::string& camera, size_t episode,
+                                  int64_t frame) override {
+    const Recipe& recipe = recipes_.at(camera);
+    if (recipe.ingredients.size() == 1)
+      return frames_->KeyOf(recipe.ingredients[0].feature, episode, frame);
+    const int height = recipe.feature.camera().height();
+    ContentKey joined = ContentKey().With(height);
+    for (const Recipe::Ingredient& part : recipe.ingredients) {
+      const auto key = frames_->KeyOf(part.feature, episode, frame);
+      if (!key) return std::nullopt;
+      joined = joined.With(*key).With(
+          WidthAt(height, FindFeature(contents_, part.feature)->camera()));
+    }
+    return joined;
+  }
+
   absl::Status ReadRow(const std::string& vector, size_t episode, int64_t frame,
                        std::span<float> values) override {
     std::string_view stored;

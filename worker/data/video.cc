@@ -205,6 +205,35 @@ absl::StatusOr<ImageView> VideoReader::Read(const Video& video, int64_t frame) {
                                   video.path().string()));
 }
 
+std::optional<ContentKey> VideoReader::KeyOf(const Video& video,
+                                             int64_t frame) {
+  if (frame < 0 || frame >= video.frames() || !video.EnsureOrder().ok())
+    return std::nullopt;
+  const size_t first = video.KeyPacketFor(frame);
+  const auto packets = std::span(video.packets_).subspan(first);
+  // A frame refers only to packets before its own.
+  const auto own = std::ranges::find(packets, frame, &Video::Packet::frame);
+  if (own == packets.end()) return std::nullopt;
+  const auto last = static_cast<size_t>(own - packets.begin());
+  if (hashed_video_ != &video || first_hashed_ != first) hashes_.clear();
+  hashed_video_ = &video;
+  first_hashed_ = first;
+  if (last < hashes_.size()) return hashes_[last];
+
+  const absl::StatusOr<FileReader> file = FileReader::Open(video.path());
+  if (!file.ok()) return std::nullopt;
+  ContentKey key = hashes_.empty() ? DecoderKey(*video.codec_) : hashes_.back();
+  std::string bytes;
+  while (hashes_.size() <= last) {
+    const Video::Packet& packet = packets[hashes_.size()];
+    bytes.resize(packet.size);
+    if (!file->Read(packet.offset, bytes).ok()) return std::nullopt;
+    key = key.With(bytes).With(packet.frame - packets[0].frame);
+    hashes_.push_back(key);
+  }
+  return key;
+}
+
 absl::StatusOr<ImageView> VideoReader::Decode(const Video& video,
                                               int64_t frame) {
   if (frame < 0 || frame >= video.frames()) {

@@ -78,6 +78,9 @@ class VideoReader {
  public:
   // The view is valid until the next call. `video` outlives the reader.
   absl::StatusOr<ImageView> Read(const Video& video, int64_t frame);
+  // A hash of the packets that Read() would decode, and of its decoder. Nothing
+  // if they cannot be read.
+  std::optional<ContentKey> KeyOf(const Video& video, int64_t frame);
 
  private:
   absl::StatusOr<ImageView> Decode(const Video& video, int64_t frame);
@@ -88,6 +91,11 @@ class VideoReader {
   const Video* video_ = nullptr;
   size_t next_packet_ = 0;
   int64_t last_frame_ = 0;
+
+  // For each packet from a key one on, the hash of those up to it.
+  const Video* hashed_video_ = nullptr;
+  size_t first_hashed_ = 0;
+  std::vector<ContentKey> hashes_;
 };
 
 }  // namespace vla

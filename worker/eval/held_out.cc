@@ -12,7 +12,8 @@ namespace vla {
 
 absl::StatusOr<std::unique_ptr<JobData>> OpenUnchangedData(
     const EvaluationTask& task) {
-  VLA_ASSIGN_OR_RETURN(std::unique_ptr<JobData> data, JobData::Open(task.job));
+  VLA_ASSIGN_OR_RETURN(std::unique_ptr<JobData> data,
+                       JobData::Open(task.job, task.cache));
   if (data->profile().fingerprint() ==
       task.checkpoint.manifest().data().fingerprint())
     return data;

@@ -11,6 +11,8 @@
 
 namespace vla {
 
+class ContentCache;
+
 struct EvaluationTask {
   const Checkpoint& checkpoint;
   at::Device device;
@@ -25,6 +27,8 @@ struct EvaluationTask {
   std::string gpu_uuid;
   std::function<void(const std::string&)> warn;
   std::function<void(const std::string&)> log;
+  // The host's, if it has one.
+  const ContentCache* cache = nullptr;
 };
 
 // A result reaches the worker in one datagram.

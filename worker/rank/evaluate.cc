@@ -7,6 +7,7 @@
 #include "worker/eval/suite.h"
 #include "worker/rank/commands.h"
 #include "worker/rank/local_job.h"
+#include "worker/rank/rank_cache.h"
 #include "worker/train/device.h"
 
 namespace vla {
@@ -44,12 +45,16 @@ absl::Status Evaluate(WorkerChannel& channel) {
       Checkpoint::Open(evaluation.checkpoint().path(), suite->weights()));
   if (checkpoint.averaged()) channel.Log("the weights are the moving average");
   VLA_RETURN_IF_ERROR(MakeFolders(evaluation.folder()));
+  const std::unique_ptr<ContentCache> cache = OpenHostCache(channel);
   VLA_ASSIGN_OR_RETURN(
       const v1::EvaluationResult result,
       RunSuite({checkpoint, device, paths.local, *suite, assignment.job_id(),
                 evaluation.folder(), gpu,
                 [&](const std::string& text) { channel.OnWarning(text); },
-                [&](const std::string& line) { channel.Log(line); }}));
+                [&](const std::string& line) { channel.Log(line); },
+                cache.get()}));
+  if (const std::string hits = cache ? cache->TakeSummary() : ""; !hits.empty())
+    channel.Log(hits);
   channel.ReportResult(result);
   return absl::OkStatus();
 }

@@ -4,6 +4,7 @@
 #include "worker/data/job_data.h"
 #include "worker/rank/commands.h"
 #include "worker/rank/local_job.h"
+#include "worker/rank/rank_cache.h"
 #include "worker/train/device.h"
 #include "worker/train/trainer.h"
 
@@ -45,8 +46,9 @@ absl::Status TrainRank(WorkerChannel& channel,
     VLA_ASSIGN_OR_RETURN(paths, LocalizeOnRanks(channel, *ranks));
   }
 
+  const std::unique_ptr<ContentCache> cache = OpenHostCache(channel);
   VLA_ASSIGN_OR_RETURN(const std::unique_ptr<JobData> data,
-                       JobData::Open(paths.local));
+                       JobData::Open(paths.local, cache.get()));
   if (first && assignment.attempt() == 1) {
     for (const std::string& warning : data->warnings())
       channel.OnWarning(warning);
@@ -65,6 +67,7 @@ absl::Status TrainRank(WorkerChannel& channel,
   }
   run.past_seconds = assignment.past_seconds();
   run.past_failures = assignment.past_failures();
+  run.cache = cache.get();
   return Train(run);
 }
 

@@ -114,6 +114,13 @@ void ChangeColors(const ColorChange& change, const at::Tensor& picture) {
   }
 }
 
+bool Augments(const v1::Augmentation& settings) {
+  return settings.brightness() + settings.contrast() + settings.saturation() +
+             settings.hue() + settings.crop() + settings.shift() +
+             settings.shift_fraction() >
+         0;
+}
+
 void Augment(const v1::Augmentation& settings, std::span<const uint64_t> seeds,
              Samples& samples) {
   const bool jitters = settings.brightness() + settings.contrast() +

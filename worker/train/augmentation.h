@@ -14,6 +14,9 @@ namespace vla {
 void Augment(const v1::Augmentation& settings, std::span<const uint64_t> seeds,
              Samples& samples);
 
+// Whether Augment() may change anything.
+bool Augments(const v1::Augmentation& settings);
+
 // Factors of 1 and a turn of 0 change nothing. Each is torchvision's function
 // of that name, and they apply in this order.
 struct ColorChange {

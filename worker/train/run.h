@@ -11,6 +11,8 @@
 
 namespace vla {
 
+class ContentCache;
+
 // One rank's part in one attempt at a job.
 struct Run {
   // Resolved.
@@ -30,6 +32,8 @@ struct Run {
   const v1::Job* stored_job = &job;
   // The same for the ranks of one host.
   std::string host = {};
+  // The host's, if it has one.
+  const ContentCache* cache = nullptr;
 };
 
 }  // namespace vla

@@ -30,6 +30,10 @@ inline constexpr char kWords[] = "words";
 // [n], long: each sample's prompt, and 1 if its sentence was cut.
 inline constexpr char kPrompts[] = "prompts";
 inline constexpr char kTruncated[] = "truncated";
+// Training may add the outputs of frozen encoders: for each view, [n, frames,
+// rows, columns, channels], and [prompts, length, text width].
+inline constexpr char kLatents[] = "latents";
+inline constexpr char kTextFeatures[] = "text_features";
 
 std::string ViewKey(const char* key, int view);
 

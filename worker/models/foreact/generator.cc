@@ -60,7 +60,11 @@ Batch Generator::Arrange(Samples samples,
 }
 
 at::Tensor Generator::EncodeText(const Batch& batch) const {
-  const at::Tensor& ids = batch.at(kIds);
+  return batch.contains(kTextFeatures) ? batch.at(kTextFeatures)
+                                       : ReadPrompts(batch.at(kIds));
+}
+
+at::Tensor Generator::ReadPrompts(const at::Tensor& ids) const {
   nn::Decoder::Cache cache;
   const at::Tensor text = text_encoder_->Forward(
       {.inputs = text_encoder_->embedding().Rows(ids).to(at::kFloat) *
@@ -73,8 +77,33 @@ at::Tensor Generator::EncodeText(const Batch& batch) const {
   return cap > 0 ? cap * at::tanh(text / cap) : text;
 }
 
-double Generator::NullPixel() const {
-  return settings().null_image() == Settings::BLACK ? -1 : 0;
+std::vector<InputEncoder::Slot> Generator::AddTextSlots(Batch& batch) const {
+  const at::Tensor& ids = batch.at(kIds);
+  const at::Tensor lengths = batch.at(kWords).sum(1);
+  const at::Tensor features = batch[kTextFeatures] = at::zeros(
+      {ids.size(0), ids.size(1), settings().text_encoder().hidden_size()});
+  std::vector<InputEncoder::Slot> slots(ids.size(0));
+  for (int64_t i = 0; i < ids.size(0); ++i) {
+    const auto length = lengths[i].item<int64_t>();
+    slots[i] = {ids[i].narrow(0, 0, length), features[i].narrow(0, 0, length)};
+  }
+  return slots;
+}
+
+std::vector<InputEncoder> Generator::Encoders() const {
+  std::vector<InputEncoder> encoders = ViewModel::Encoders();
+  encoders.push_back(
+      {.name = kTextEncoder,
+       .module = text_encoder_,
+       .settings = settings().text_encoder().SerializeAsString() +
+                   settings().gemma2().SerializeAsString(),
+       .reads_pictures = false,
+       .add_slots = [this](Batch& batch) { return AddTextSlots(batch); },
+       .encode =
+           [this](const at::Tensor& ids) {
+             return ReadPrompts(ids.unsqueeze(0))[0];
+           }});
+  return encoders;
 }
 
 nn::Tensors Generator::KeptPixels(const Batch& batch) const {
@@ -137,8 +166,10 @@ std::vector<LossTerm> Generator::LossTerms() const {
 }
 
 std::vector<at::Tensor> Generator::LossSums(const Batch& batch) const {
-  const nn::Tensors pixels = KeptPixels(batch);
-  const nn::Tensors latents = Encode(pixels);
+  nn::Tensors latents = GivenLatents(batch);
+  nn::Tensors pixels;
+  if (latents.empty() || Reconstructs(settings())) pixels = KeptPixels(batch);
+  if (latents.empty()) latents = Encode(pixels);
   const nn::Tensors errors = FlowErrors(batch, latents);
   std::vector<at::Tensor> sums = {MeanOverViews(batch, errors),
                                   batch.at(kTruncated).to(at::kFloat)};

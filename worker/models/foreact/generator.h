@@ -21,6 +21,7 @@ class Generator final : public ViewModel {
   std::vector<at::Tensor> LossSums(const Batch& batch) const override;
   TensorMap PredictPictures(const Batch& batch,
                             const v1::PictureSampling& changes) const override;
+  std::vector<InputEncoder> Encoders() const override;
 
   // Of the batch's prompts: [prompts, length, text width].
   at::Tensor EncodeText(const Batch& batch) const;
@@ -43,7 +44,9 @@ class Generator final : public ViewModel {
 
   // Pixels(), with the null picture for each source that is not kept.
   nn::Tensors KeptPixels(const Batch& batch) const;
-  double NullPixel() const;
+  // `ids` is [prompts, length].
+  at::Tensor ReadPrompts(const at::Tensor& ids) const;
+  std::vector<InputEncoder::Slot> AddTextSlots(Batch& batch) const;
   nn::Tensors Velocities(const Conditions& conditions, const nn::Tensors& noisy,
                          const at::Tensor& times) const;
   // For each view, the squared errors, [n, draws, rows, columns, channels].

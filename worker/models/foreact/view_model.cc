@@ -14,6 +14,10 @@ namespace {
 constexpr double kLatentSizeWeight = 0.01;
 constexpr double kLatentNoiseSize = 0.2;
 
+at::Tensor FromBytes(const at::Tensor& frames) {
+  return frames.to(at::kFloat) / 127.5 - 1;
+}
+
 // `half` takes [pictures, height, width, channels].
 template <typename Half>
 nn::Tensors RunOverLeading(const Half& half, const nn::Tensors& inputs) {
@@ -55,8 +59,56 @@ v1::OptimizerSettings::Group ViewModel::GroupOf(
 nn::Tensors ViewModel::Pixels(const Batch& batch) const {
   nn::Tensors pixels(settings_.views_size());
   for (int i = 0; i < settings_.views_size(); ++i)
-    pixels[i] = batch.at(ViewKey(kFrames, i)).to(at::kFloat) / 127.5 - 1;
+    pixels[i] = FromBytes(batch.at(ViewKey(kFrames, i)));
   return pixels;
+}
+
+double ViewModel::NullPixel() const {
+  return settings_.null_image() == Settings::BLACK ? -1 : 0;
+}
+
+std::vector<InputEncoder::Slot> ViewModel::AddLatentSlots(Batch& batch) const {
+  const int64_t compression = CompressionOf(settings_.vae());
+  std::vector<InputEncoder::Slot> slots;
+  for (int view = 0; view < settings_.views_size(); ++view) {
+    const at::Tensor& frames = batch.at(ViewKey(kFrames, view));
+    const at::Tensor latents = batch[ViewKey(kLatents, view)] = at::empty(
+        {frames.size(0), frames.size(1), frames.size(2) / compression,
+         frames.size(3) / compression, settings_.vae().latent_channels()});
+    for (int64_t i = 0; i < frames.size(0); ++i) {
+      const size_t source = slots.size();
+      for (int64_t frame = 0; frame < frames.size(1); ++frame)
+        slots.push_back({frames[i][frame], latents[i][frame]});
+      // No byte stands for the middle grey.
+      if (batch.contains(kKept) && !batch.at(kKept)[i][view].item<bool>())
+        slots[source].input = at::full(frames.sizes().slice(2), NullPixel());
+    }
+  }
+  return slots;
+}
+
+std::vector<InputEncoder> ViewModel::Encoders() const {
+  return {{.name = kAutoencoder,
+           .module = encoder_,
+           .settings = settings_.vae().SerializeAsString(),
+           .reads_pictures = true,
+           .add_slots = [this](Batch& batch) { return AddLatentSlots(batch); },
+           .encode =
+               [this](const at::Tensor& frame) {
+                 const at::Tensor pixels =
+                     frame.is_floating_point() ? frame : FromBytes(frame);
+                 return encoder_->Forward({pixels.unsqueeze(0)})[0][0];
+               }}};
+}
+
+nn::Tensors ViewModel::GivenLatents(const Batch& batch) const {
+  nn::Tensors latents;
+  for (int i = 0; i < settings_.views_size(); ++i) {
+    if (const auto given = batch.find(ViewKey(kLatents, i));
+        given != batch.end())
+      latents.push_back(given->second);
+  }
+  return latents;
 }
 
 nn::Tensors ViewModel::Encode(const nn::Tensors& pixels) const {
@@ -122,7 +174,9 @@ Batch Reconstructor::Arrange(Samples samples,
 
 std::vector<at::Tensor> Reconstructor::LossSums(const Batch& batch) const {
   const nn::Tensors pixels = Pixels(batch);
-  return ReconstructionSums(batch, pixels, Encode(pixels));
+  const nn::Tensors given = GivenLatents(batch);
+  return ReconstructionSums(batch, pixels,
+                            given.empty() ? Encode(pixels) : given);
 }
 
 TensorMap Reconstructor::PredictPictures(

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "worker/models/encoders.h"
 #include "worker/models/foreact/autoencoder.h"
 #include "worker/models/foreact/config.h"
 #include "worker/models/picture_model.h"
@@ -11,10 +12,11 @@ namespace vla::foreact {
 
 // What both objectives share: the views, the autoencoder, and its losses. Here
 // a list of tensors has one for each view.
-class ViewModel : public PictureModel {
+class ViewModel : public PictureModel, public HasEncoders {
  public:
   std::vector<at::Tensor> LossCounts(const Batch& batch) const final;
   v1::OptimizerSettings::Group GroupOf(const nn::Weight& parameter) const final;
+  std::vector<InputEncoder> Encoders() const override;
 
  protected:
   // REQUIRES: complete settings.
@@ -26,6 +28,10 @@ class ViewModel : public PictureModel {
 
   // The batch's frames, from -1 to 1.
   nn::Tensors Pixels(const Batch& batch) const;
+  // What a source that is not kept is filled with.
+  double NullPixel() const;
+  // Those that training has added to the batch; none if it has not.
+  nn::Tensors GivenLatents(const Batch& batch) const;
   // Both take and give any leading dimensions.
   nn::Tensors Encode(const nn::Tensors& pixels) const;
   nn::Tensors Decode(const nn::Tensors& latents) const;
@@ -43,6 +49,8 @@ class ViewModel : public PictureModel {
                                              const nn::Tensors& latents) const;
 
  private:
+  std::vector<InputEncoder::Slot> AddLatentSlots(Batch& batch) const;
+
   Settings settings_;
   Encoder* encoder_;
   Decoder* decoder_ = nullptr;

@@ -36,6 +36,11 @@ inline constexpr char kSeen[] = "seen";
 inline constexpr char kPairSlots[] = "pair_slots";
 inline constexpr char kPairPictures[] = "pair_pictures";
 
+// Training may add the outputs of frozen encoders: CLIP's, [n, width], and
+// MAE's for one camera's pictures after the other's, [pictures, tokens, width].
+inline constexpr char kTextFeatures[] = "text_features";
+inline constexpr char kPictureFeatures[] = "picture_features";
+
 inline std::string CameraKey(const char* key, int64_t camera) {
   return absl::StrCat(key, "/", camera);
 }

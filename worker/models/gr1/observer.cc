@@ -77,7 +77,9 @@ Observer::Eye Observer::AddEye(const char* encoder, const char* resampler,
 
 at::Tensor Observer::EmbedInstructions(const Batch& batch) const {
   const at::Tensor features =
-      text_->Forward(batch.at(kIds), batch.at(kEnds)).to(at::kFloat);
+      batch.contains(kTextFeatures)
+          ? batch.at(kTextFeatures)
+          : text_->Forward(batch.at(kIds), batch.at(kEnds)).to(at::kFloat);
   return instruction_
       ->Forward(features / (features.norm(2, 1, /*keepdim=*/true) + kGuard))
       .to(at::kFloat);
@@ -97,18 +99,22 @@ std::vector<Observer::View> Observer::Look(
   std::vector<at::Tensor> slots(pictures.size());
   for (int64_t i = 0; i < std::ssize(slots); ++i)
     slots[i] = batch.at(CameraKey(kPictureSlots, i));
-  // Both cameras pass at once, since each block runs only once.
-  const at::Tensor all = at::cat(pictures);
+  const at::Tensor all_slots = at::cat(slots);
   at::Tensor classes =
-      all.new_zeros({0, 1, eye.class_embeddings[0]->Values().size(1)});
+      pictures[0].new_zeros({0, 1, eye.class_embeddings[0]->Values().size(1)});
   at::Tensor patches =
       classes.expand({-1, settings_.resampler_num_latents(), -1});
-  if (all.size(0) > 0) {
+  if (all_slots.size(0) > 0) {
     const bool modulated = instructions.defined();
-    const at::Tensor features = eye.encoder->Forward(
-        all, modulated ? instructions.index_select(
-                             0, at::cat(slots).floor_divide(valid.size(1)))
-                       : at::Tensor());
+    const at::Tensor conditions =
+        modulated ? instructions.index_select(
+                        0, all_slots.floor_divide(valid.size(1)))
+                  : at::Tensor();
+    // Both cameras pass at once, since each block runs only once.
+    const at::Tensor features =
+        !modulated && batch.contains(kPictureFeatures)
+            ? batch.at(kPictureFeatures)
+            : eye.encoder->Forward(at::cat(pictures), conditions);
     classes = features.slice(1, 0, 1);
     // AR-VRM resamples DINOv2's class token too.
     patches = eye.resampler->Forward(features.slice(1, modulated ? 0 : 1));
@@ -174,6 +180,60 @@ Observer::Observed Observer::Forward(const Batch& batch) const {
   observed.usable = at::cat(usable, 2);
   observed.places = at::cat(places);
   return observed;
+}
+
+std::vector<InputEncoder::Slot> Observer::AddTextSlots(Batch& batch) const {
+  const at::Tensor& ids = batch.at(kIds);
+  const at::Tensor features = batch[kTextFeatures] =
+      at::empty({ids.size(0), settings_.text().projection_dim()});
+  std::vector<InputEncoder::Slot> slots(ids.size(0));
+  for (int64_t i = 0; i < ids.size(0); ++i) {
+    slots[i] = {ids[i].narrow(0, 0, batch.at(kEnds)[i].item<int64_t>() + 1),
+                features[i]};
+  }
+  return slots;
+}
+
+std::vector<InputEncoder::Slot> Observer::AddPictureSlots(Batch& batch) const {
+  std::vector<InputEncoder::Slot> slots;
+  for (int i = 0; i < settings_.cameras_size(); ++i) {
+    for (const at::Tensor& pixels : batch.at(CameraKey(kPictures, i)).unbind())
+      slots.push_back({pixels, {}});
+  }
+  const int64_t side = settings_.rgb_shape() / settings_.patch_size();
+  const at::Tensor features = batch[kPictureFeatures] = at::empty(
+      {std::ssize(slots), 1 + side * side, settings_.vision().hidden_size()});
+  for (int64_t i = 0; i < std::ssize(slots); ++i) slots[i].output = features[i];
+  return slots;
+}
+
+std::vector<InputEncoder> Observer::Encoders() const {
+  std::vector<InputEncoder> encoders = {
+      {.name = kClip,
+       .module = text_,
+       .settings = settings_.text().SerializeAsString(),
+       .reads_pictures = false,
+       .add_slots = [this](Batch& batch) { return AddTextSlots(batch); },
+       .encode =
+           [this](const at::Tensor& ids) {
+             return text_->Forward(ids.unsqueeze(0),
+                                   ids.new_full({1}, ids.size(0) - 1))[0];
+           }}};
+  if (!mae_) return encoders;
+  encoders.push_back(
+      {.name = kMae,
+       .module = mae_->encoder,
+       .settings = absl::StrCat(
+           settings_.rgb_shape(), " ", settings_.rgb_antialias(), " ",
+           settings_.patch_size(), " ", settings_.vision().SerializeAsString()),
+       .reads_pictures = true,
+       .add_slots = [this](Batch& batch) { return AddPictureSlots(batch); },
+       .encode =
+           [this](const at::Tensor& pixels) {
+             return mae_->encoder->Forward(
+                 PreparePictures(pixels.unsqueeze(0), settings_))[0];
+           }});
+  return encoders;
 }
 
 }  // namespace vla::gr1

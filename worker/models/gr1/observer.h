@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "worker/models/encoders.h"
 #include "worker/models/gr1/batcher.h"
 #include "worker/nn/clip_text.h"
 #include "worker/nn/perceiver.h"
@@ -35,6 +36,9 @@ class Observer : public nn::Module {
 
   Observed Forward(const Batch& batch) const;
 
+  // Not DINOv2, whose every layer is modulated by weights that learn.
+  std::vector<InputEncoder> Encoders() const;
+
  private:
   // An encoder of pictures, and what makes each camera's tokens of its outputs.
   struct Eye {
@@ -57,6 +61,8 @@ class Observer : public nn::Module {
   std::vector<View> Look(const Eye& eye, const Batch& batch,
                          const std::vector<at::Tensor>& pictures,
                          const at::Tensor& instructions) const;
+  std::vector<InputEncoder::Slot> AddTextSlots(Batch& batch) const;
+  std::vector<InputEncoder::Slot> AddPictureSlots(Batch& batch) const;
 
   const Settings& settings_;
   nn::ClipText* text_;

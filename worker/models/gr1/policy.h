@@ -16,7 +16,7 @@ namespace vla::gr1 {
 // for later pictures. A token attends to the observations' tokens up to its own
 // position, and never to a query. So the trunk gets all observations first, and
 // then only the queries whose answers are wanted, each at its own position.
-class Policy final : public Model {
+class Policy final : public Model, public HasEncoders {
  public:
   // REQUIRES: settled `settings`, and a tokenizer as for a Batcher.
   Policy(Settings settings, Tokenizer tokenizer, const v1::DataProfile& data);
@@ -28,6 +28,9 @@ class Policy final : public Model {
   std::vector<Illustration> Illustrate(const Batch& batch) const override;
   v1::OptimizerSettings::Group GroupOf(
       const nn::Weight& parameter) const override;
+  std::vector<InputEncoder> Encoders() const override {
+    return observer_->Encoders();
+  }
 
  protected:
   Batch Arrange(Samples samples,
