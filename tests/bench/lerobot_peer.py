@@ -1,10 +1,16 @@
-"""The reference job in LeRobot: its ACT, data set class and normalisers.
+"""LeRobot's side of the comparisons. Each command prints lines of JSON.
 
-`lerobot-train` cannot resize pictures, so this is its loop, with a resize.
+convert DATA COPY             makes the copy of version 3.0 that the others read
+windows COPY FILE             writes some samples for the peers in peers/
+samples COPY STEPS            times LeRobotDataset, but for the first fifth of the steps
+act COPY OPTION...            lerobot-train, with fused AdamW, and a clock on its steps and saves
+train COPY CHECKPOINT WORKERS the reference job
+
+`lerobot-train` cannot resize pictures, so `train` is its loop, with a resize.
 Under torchrun it uses DistributedDataParallel, and resumes after a restart.
-Prints a line of JSON for each step.
 """
 
+import functools
 import json
 import math
 import os
@@ -12,17 +18,22 @@ import shutil
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 import torch.distributed as dist
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
-from lerobot.policies.act.configuration_act import ACTConfig
-from lerobot.policies.factory import make_policy, make_pre_post_processors
 from torchvision.transforms import v2
 
 STEPS, BATCH, CHUNK, WARMUP, SAVE_EVERY = 200, 8, 16, 10, 20
+DEFAULT_CHUNK, HISTORY = 100, 10
+
+
+def report(**figures: object) -> None:
+    # In one write, for ranks share the pipe.
+    os.write(1, json.dumps(figures).encode() + b"\n")
 
 
 def convert(source: Path, copy: Path) -> None:
@@ -39,6 +50,74 @@ def convert(source: Path, copy: Path) -> None:
         column = table.schema.get_field_index("timestamp")
         pq.write_table(table.set_column(column, "timestamp", times), file)
     convert_dataset("local/bench", root=copy, push_to_hub=False)
+
+
+def open_dataset(root: Path, actions: int, history: int = 0, **options: Any) -> Any:
+    """As `lerobot-train` does, it leaves the pictures as bytes."""
+    info = json.loads((root / "meta/info.json").read_text())
+    rows = {key: history for key in info["features"] if key.startswith("observation.") and history}
+    times = {
+        key: [row / info["fps"] for row in range(count)]
+        for key, count in (rows | {"action": actions}).items()
+    }
+    torch.manual_seed(1 + int(os.environ.get("RANK", 0)))
+    return LeRobotDataset("local/bench", root, delta_timestamps=times, return_uint8=True, **options)
+
+
+def windows(root: Path, file: Path) -> None:
+    dataset = open_dataset(root, DEFAULT_CHUNK, HISTORY)
+    batch = next(iter(torch.utils.data.DataLoader(dataset, BATCH, shuffle=True)))
+    tensors = {"pictures": batch[dataset.meta.camera_keys[0]]}
+    for name, key in (("states", "observation.state"), ("actions", "action")):
+        mean, std = (torch.tensor(dataset.meta.stats[key][part]) for part in ("mean", "std"))
+        tensors[name] = ((batch[key] - mean) / (std + 1e-8)).float()
+    torch.save(tensors, file)
+
+
+def samples(root: Path, steps: int) -> None:
+    loader = torch.utils.data.DataLoader(open_dataset(root, DEFAULT_CHUNK), BATCH, shuffle=True)
+    times = [time.perf_counter()]
+    times += [time.perf_counter() for _ in zip(range(steps), loader, strict=False)]
+    timed = times[steps // 5 :]
+    report(samples_per_second=BATCH * (len(timed) - 1) / (timed[-1] - timed[0]))
+
+
+def act(root: Path, options: list[str]) -> None:
+    from lerobot.scripts import lerobot_train
+
+    update_policy, save_checkpoint = lerobot_train.update_policy, lerobot_train.save_checkpoint
+    last = time.perf_counter()
+
+    def lap() -> float:
+        nonlocal last
+        earlier, last = last, time.perf_counter()
+        return last - earlier
+
+    def update(metrics: Any, policy: Any, *arguments: Any, **keywords: Any) -> Any:
+        result = update_policy(metrics, policy, *arguments, **keywords)
+        report(step_seconds=lap(), parameters=sum(each.numel() for each in policy.parameters()))
+        return result
+
+    def save(**keywords: Any) -> None:
+        save_checkpoint(**keywords)
+        report(checkpoint_seconds=lap())
+
+    lerobot_train.update_policy, lerobot_train.save_checkpoint = update, save
+    # lerobot-train has no option for this.
+    torch.optim.AdamW = functools.partial(torch.optim.AdamW, fused=True)
+    sys.argv = [
+        "lerobot-train",
+        "--dataset.repo_id=local/bench",
+        f"--dataset.root={root}",
+        "--policy.type=act",
+        "--policy.device=cpu",
+        "--policy.push_to_hub=false",
+        "--policy.pretrained_backbone_weights=null",
+        # Its default, spawn, takes more memory.
+        "--dataloader_multiprocessing_context=fork",
+        *options,
+    ]
+    lerobot_train.main()
 
 
 def rate(step: int) -> float:
@@ -59,15 +138,12 @@ def join_ranks() -> tuple[int, int]:
     return rank, size
 
 
-def train(root: Path, checkpoint: Path) -> None:
+def train(root: Path, checkpoint: Path, workers: int) -> None:
+    from lerobot.policies.act.configuration_act import ACTConfig
+    from lerobot.policies.factory import make_policy, make_pre_post_processors
+
     rank, ranks = join_ranks()
-    torch.manual_seed(1 + rank)
-    dataset = LeRobotDataset(
-        "local/bench",
-        root=root,
-        delta_timestamps={"action": [i / 10 for i in range(CHUNK)]},
-        image_transforms=v2.Resize((96, 128)),
-    )
+    dataset = open_dataset(root, CHUNK, image_transforms=v2.Resize((96, 128)))
     config = ACTConfig(
         device="cpu",
         pretrained_backbone_weights=None,
@@ -88,17 +164,18 @@ def train(root: Path, checkpoint: Path) -> None:
         policy.load_state_dict(weights)
         optimizer.load_state_dict(state)
     model = torch.nn.parallel.DistributedDataParallel(policy) if ranks > 1 else policy
-    loader = torch.utils.data.DataLoader(dataset, BATCH // ranks, shuffle=True)
+    loader = torch.utils.data.DataLoader(dataset, BATCH // ranks, shuffle=True, num_workers=workers)
 
     for step, batch in zip(range(done + 1, STEPS + 1), loader, strict=False):
         optimizer.param_groups[0]["lr"] = rate(step)
+        for camera in dataset.meta.camera_keys:
+            batch[camera] = batch[camera] / 255
         loss, terms = model(preprocess(batch))
         optimizer.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(policy.parameters(), 10)
         optimizer.step()
-        report = {"step": step, "rank": rank, "pid": os.getpid(), "time": time.time()}
-        os.write(1, json.dumps(report | {"loss": loss.item()} | terms).encode() + b"\n")
+        report(step=step, rank=rank, pid=os.getpid(), loss=loss.item(), **terms)
         if rank == 0 and step % SAVE_EVERY == 0:
             draft = checkpoint.with_suffix(".partial")
             torch.save((step, policy.state_dict(), optimizer.state_dict()), draft)
@@ -106,4 +183,16 @@ def train(root: Path, checkpoint: Path) -> None:
 
 
 if __name__ == "__main__":
-    {"convert": convert, "train": train}[sys.argv[1]](*map(Path, sys.argv[2:]))
+    match sys.argv[1:]:
+        case ["convert", data, copy]:
+            convert(Path(data), Path(copy))
+        case ["windows", copy, file]:
+            windows(Path(copy), Path(file))
+        case ["samples", copy, steps]:
+            samples(Path(copy), int(steps))
+        case ["act", copy, *options]:
+            act(Path(copy), options)
+        case ["train", copy, checkpoint, workers]:
+            train(Path(copy), Path(checkpoint), int(workers))
+        case _:
+            sys.exit(__doc__)

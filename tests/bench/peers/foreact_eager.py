@@ -48,6 +48,9 @@ class ForeAct(Module):
             cross_attention_dim=WIDTH,
             caption_channels=WIDTH,
         )
+        # Softmax ignores these, so vlactl does not train them either.
+        for block in self.transformer.transformer_blocks:
+            block.attn2.to_k.bias.requires_grad_(False)
 
     def forward(self, batch: Batch) -> Tensor:
         with torch.no_grad():
