@@ -8,7 +8,7 @@ file(CONFIGURE OUTPUT demo_job.h @ONLY
 vla_program(vlactl
   SOURCES access.cc checkpoint_choice.cc client.cc cluster.cc control.cc data.cc demo.cc
           evaluate.cc export.cc follow.cc history.cc json.cc local_cluster.cc policy_process.cc
-          predict.cc preflight.cc progress.cc rank_program.cc serve.cc status.cc
+          predict.cc preflight.cc profile.cc progress.cc rank_program.cc serve.cc status.cc
           # Together, since CLI11 is slow to compile.
           command_line.cc grammar_cluster.cc grammar_data.cc grammar_jobs.cc grammar_policies.cc
           main.cc table.cc

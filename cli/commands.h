@@ -39,7 +39,9 @@ struct Options {
   std::vector<std::string> overrides;
   std::string submission_key;
   bool watch = false;
-  // logs
+  // profile
+  int steps = 3;
+  // logs and profile
   std::optional<int> rank;
   // logs and cancel
   std::optional<int64_t> evaluation;
@@ -131,6 +133,9 @@ absl::Status EventsCommand(Client& client, const Options& options);
 absl::Status LogsCommand(Client& client, const Options& options);
 absl::Status MetricsCommand(Client& client, const Options& options);
 absl::Status CheckpointsCommand(Client& client, const Options& options);
+
+// profile.cc
+absl::Status ProfileCommand(Client& client, const Options& options);
 
 // data.cc
 absl::Status DataCheckCommand(Client& client, const Options& options);

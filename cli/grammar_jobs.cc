@@ -79,6 +79,15 @@ void CommandLine::AddReportingCommands() {
       ->excludes(last);
   AddForJob("checkpoints", "List a job's checkpoints, oldest first",
             CheckpointsCommand);
+  CLI::App& profile = AddForJob(
+      "profile", "Trace a running job, and list its costliest operations",
+      ProfileCommand);
+  profile
+      .add_option("--steps", options_.steps, "How many, up to 100; default: 3")
+      ->type_name("N");
+  profile.add_option("--rank", options_.rank, "Whose; default: 0")
+      ->type_name("N");
+  profile.footer("The trace goes into the job's folder. Perfetto opens it.");
 }
 
 }  // namespace vla

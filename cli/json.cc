@@ -117,6 +117,22 @@ Json AsJson(const v1::Evaluation& evaluation) {
           {"ended_at", Time(evaluation.ended_ms())}};
 }
 
+Json AsJson(const v1::Profile& profile) {
+  Json operations = Json::array();
+  for (const v1::Profile::Operation& operation : profile.operations()) {
+    operations.push_back({{"name", operation.name()},
+                          {"calls", operation.calls()},
+                          {"seconds", operation.seconds()},
+                          {"on_gpu", operation.on_gpu()}});
+  }
+  return {{"path", profile.path()},
+          {"rank", profile.rank()},
+          {"first_step", profile.first_step()},
+          {"last_step", profile.last_step()},
+          {"seconds", profile.seconds()},
+          {"operations", operations}};
+}
+
 Json AsJson(const v1::Event& event) {
   return {{"time", Time(event.time_ms())},
           {"attempt", event.attempt()},

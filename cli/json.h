@@ -17,6 +17,7 @@ Json AsJson(const v1::Step& step);
 Json AsJson(const v1::Epoch& epoch);
 Json AsJson(const v1::Checkpoint& checkpoint);
 Json AsJson(const v1::Evaluation& evaluation);
+Json AsJson(const v1::Profile& profile);
 Json AsJson(const v1::Event& event);
 Json AsJson(const v1::LogLine& line);
 Json AsJson(const v1::WorkerStatus& worker);

@@ -135,6 +135,8 @@ void JobMachine::AddOrders(const std::string& worker,
   assignment.set_past_seconds(gang().past_seconds());
   assignment.set_past_failures(gang().past_failures());
   assignment.set_save_wanted(evaluations_.SaveWanted());
+  if (status().has_profile_order())
+    *assignment.mutable_profile() = status().profile_order();
 }
 
 void JobMachine::Start(const Placement& placement) {
@@ -277,6 +279,8 @@ void JobMachine::OnReport(const std::string& worker, int64_t time_ms,
       }
       break;
     case v1::RankReport::kProfile:
+      OnProfile(report.profile());
+      break;
     case v1::RankReport::kPulse:
     case v1::RankReport::kFailure:
     case v1::RankReport::kResult:
@@ -506,6 +510,7 @@ void JobMachine::SettleGang() {
       ledger_.now_ms() < gang.settle_at_ms())
     return;
 
+  GiveUpProfile();
   const v1::Gang ended = std::move(gang);
   ledger_.Edit().clear_gang();
   ledger_.Record(

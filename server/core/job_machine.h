@@ -103,6 +103,9 @@ class JobMachine {
   // Has `worker` delete the job's folder, in place of any that was asked
   // before.
   absl::Status Remove(const std::string& worker);
+  // In job_profiles.cc. The status has the order until it has the answer. To
+  // repeat an order that is open changes nothing.
+  absl::Status OrderProfile(int steps, int rank);
   // Nothing is left but its record.
   bool IsRemoved() const {
     return status().removing() && record().paths_to_delete().empty();
@@ -123,6 +126,9 @@ class JobMachine {
   void OnStep(const v1::Step& step, int64_t time_ms);
   void OnCheckpoint(const v1::Checkpoint& checkpoint);
   void OnExit(int rank, const v1::RankReport::Exit& exit);
+  void OnProfile(const v1::Profile& profile);
+  // Answers an open order with an error, as the attempt ends.
+  void GiveUpProfile();
 
   void StopGang(int64_t grace_ms = kStopGraceMs);
   void KillGangAt(int64_t time_ms);

@@ -22,8 +22,10 @@ constexpr std::array kChangeable =
     std::to_array<std::string_view>({"name",
                                      "max_restarts",
                                      "stall_seconds",
+                                     "cache.frames",
                                      "checkpoint.",
                                      "evaluation.",
+                                     "profile.",
                                      "resources.",
                                      "data.allow_changes",
                                      "data.loader_threads",
@@ -33,6 +35,8 @@ constexpr std::array kChangeable =
                                      "train.micro_batch_size",
                                      "train.precision",
                                      "train.deterministic",
+                                     "train.tf32",
+                                     "train.cuda_graphs",
                                      "train.sharding",
                                      "train.shard_within_host",
                                      "train.recompute_every",
@@ -109,6 +113,20 @@ std::string DescribeRate(const v1::TrainSettings& before,
   return text;
 }
 
+// A window that the resume asks for must lie ahead.
+absl::Status CheckNewProfile(const v1::Job& before, const v1::Job& after,
+                             int64_t done) {
+  const v1::ProfileSettings& window = after.profile();
+  const int64_t last = window.wait() + window.warmup() + window.active();
+  if (!after.has_profile() || last > done ||
+      before.profile().SerializeAsString() == window.SerializeAsString())
+    return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat(
+      "`profile` ends with step ", last, ", and the job has saved step ", done,
+      ". Its steps count from the run's start, so add --set profile.wait=",
+      done));
+}
+
 }  // namespace
 
 const v1::Job& GivenJob(const v1::JobRecord& record) {
@@ -134,6 +152,7 @@ absl::StatusOr<Revision> Revise(const v1::JobRecord& record,
   revision.total_steps = after.train().steps();
   const int64_t done = record.status().checkpoint_step();
   if (done == 0) return revision;
+  VLA_RETURN_IF_ERROR(CheckNewProfile(before, after, done));
 
   const int64_t samples = std::max<int64_t>(record.training_samples(), 1);
   revision.total_steps = Schedule(after.train(), samples).total_steps();

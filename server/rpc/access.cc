@@ -14,8 +14,8 @@ constexpr std::array kReading = std::to_array<std::string_view>(
     {"GetJob", "ListCheckpoints", "ListEpochs", "ListEvaluations", "ListEvents",
      "ListJobs", "ListLogs", "ListSteps", "ListWorkers", "WatchJob"});
 constexpr std::array kUsing = std::to_array<std::string_view>(
-    {"CancelEvaluation", "CancelJob", "HoldCheckpoint", "PauseJob", "RemoveJob",
-     "RequestEvaluation", "ResumeJob", "SubmitJob"});
+    {"CancelEvaluation", "CancelJob", "HoldCheckpoint", "PauseJob",
+     "ProfileJob", "RemoveJob", "RequestEvaluation", "ResumeJob", "SubmitJob"});
 
 bool Allows(v1::Token::Role role, std::string_view method) {
   if (role == v1::Token::ROLE_ADMIN || method.starts_with("/grpc.health.") ||

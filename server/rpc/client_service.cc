@@ -280,6 +280,15 @@ grpc::Status ClientService::ListEvaluations(
   return ReadPage(*request, *response);
 }
 
+grpc::Status ClientService::ProfileJob(Context* context,
+                                       const v1::ProfileJobRequest* request,
+                                       v1::JobStatus* response) {
+  return ToGrpc(ChangeJob(
+      *context, request->job(), *response, [&](Coordinator&, JobMachine& job) {
+        return job.OrderProfile(request->steps(), request->rank());
+      }));
+}
+
 grpc::Status ClientService::HoldCheckpoint(
     Context* context, const v1::HoldCheckpointRequest* request,
     grpc::ServerWriter<v1::Checkpoint>* writer) {

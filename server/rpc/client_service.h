@@ -67,6 +67,9 @@ class ClientService final : public v1::Coordinator::Service {
   grpc::Status ListEvaluations(Context* context,
                                const v1::HistoryRequest* request,
                                v1::ListEvaluationsResponse* response) override;
+  grpc::Status ProfileJob(Context* context,
+                          const v1::ProfileJobRequest* request,
+                          v1::JobStatus* response) override;
   grpc::Status HoldCheckpoint(
       Context* context, const v1::HoldCheckpointRequest* request,
       grpc::ServerWriter<v1::Checkpoint>* writer) override;

@@ -59,7 +59,7 @@ TEST_F(AccessTest, RolesAndOwnershipDecideWhoMayDoWhat) {
   const std::string other = Create("second", "user");
   const std::string viewer = Create("wall", "viewer");
   for (const std::string command :
-       {"cancel", "pause", "resume", "rm", "eval"}) {
+       {"cancel", "pause", "resume", "rm", "eval", "profile"}) {
     EXPECT_THAT(As(other, {command, job}).err, HasSubstr("belongs to first"))
         << command;
     EXPECT_THAT(As(viewer, {command, job}).err, HasSubstr("role viewer"))

@@ -2,7 +2,8 @@
 vla_library(vla_testing SOURCES ../support/testing.cc LINKS vla_base GTest::gmock_main)
 target_compile_definitions(vla_testing PRIVATE VLA_SOURCE_DIR="${VLA_ROOT}")
 
-vla_library(vla_engine_testing TORCH SOURCES ../support/engine.cc LINKS vla_testing vla_train)
+vla_library(vla_engine_testing TORCH SOURCES ../support/engine.cc ../support/operations.cc
+  LINKS vla_testing vla_train)
 
 vla_program(engine_tests TORCH
   SOURCES act_reference_test.cc augmentation_test.cc
@@ -15,4 +16,8 @@ vla_program(engine_tests TORCH
           gr1_reference_test.cc gr1_test.cc
           foreact_reference_test.cc foreact_test.cc
           lm_reference_test.cc lm_test.cc lora_test.cc pi0_reference_test.cc
+          device_test.cc encodings_test.cc
+          kernels_test.cc profiler_test.cc replay_test.cc
   LINKS vla_engine_testing)
+
+vla_program(vla-step-timer TORCH SOURCES ../gpu/step_timer.cc LINKS vla_engine_testing)

@@ -65,6 +65,7 @@ TEST_P(FamilyTest, Bf16WithTheFastestKernelsFollowsTheCpu) {
     job.mutable_resources()->set_device(device.is_cuda() ? v1::Resources::CUDA
                                                          : v1::Resources::CPU);
     job.mutable_train()->set_deterministic(deterministic);
+    job.mutable_train()->set_tf32(!deterministic);
     Must(SetUpDevice(job, 0));
   };
   set_up(false);

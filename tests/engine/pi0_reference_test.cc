@@ -3,6 +3,7 @@
 #include "absl/strings/str_replace.h"
 #include "tests/support/engine.h"
 #include "worker/models/pi0/config.h"
+#include "worker/models/pi0/inputs.h"
 #include "worker/models/two_towers/batch.h"
 #include "worker/train/export.h"
 #include "worker/train/kept_statistics.h"
@@ -142,7 +143,7 @@ TEST_P(Pi0ReferenceTest, TokensAndPicturesAreLeRobots) {
   EXPECT_TRUE(batch.at(two_towers::kTruncated)
                   .equal(at::tensor(std::vector<int64_t>{0, 0, 1})));
   EXPECT_LT(
-      RelativeError(batch.at(two_towers::kPictures),
+      RelativeError(pi0::FitPictures(batch, Stored(Key("pictures")).size(-1)),
                     Stored(Key("pictures")).narrow(1, 0, 2).flatten(0, 1)),
       1e-6);
 }

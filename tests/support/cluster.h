@@ -36,6 +36,7 @@ class Background {
 
   pid_t pid() const { return pid_; }
   std::string out() const { return Contents(files_ / "out"); }
+  std::string err() const { return Contents(files_ / "err"); }
   Outcome Finish();
 
  private:

@@ -16,7 +16,6 @@ namespace vla::test {
 namespace {
 
 constexpr int kWidth = 3;
-constexpr int kPictureSize = 32;
 
 class SyntheticReader final : public SampleReader {
  public:
@@ -38,11 +37,12 @@ v1::Feature Vector(const std::string& name) {
   return feature;
 }
 
-void AddCamera(const std::string& name, v1::DataProfile& data) {
+void AddCamera(const std::string& name, SyntheticData::Cameras size,
+               v1::DataProfile& data) {
   v1::Feature& camera = *data.add_features();
   camera.set_name("observation.images." + name);
-  camera.mutable_camera()->set_height(kPictureSize);
-  camera.mutable_camera()->set_width(kPictureSize);
+  camera.mutable_camera()->set_height(size.height);
+  camera.mutable_camera()->set_width(size.width);
 }
 
 // A model that draws gets smooth ones, which it can learn.
@@ -71,9 +71,8 @@ at::Device TestDevice() {
   static const at::Device device = [] {
     const char* chosen = std::getenv("VLA_TEST_DEVICE");
     const bool cuda = chosen && std::string_view(chosen) == "cuda";
-    at::globalContext().setAllowTF32CuDNN(false);
     return Must(SetUpDevice(
-        Parse<v1::Job>(absl::StrCat("train { deterministic: true } "
+        Parse<v1::Job>(absl::StrCat("train { deterministic: true tf32: false } "
                                     "resources { threads: 1 device: ",
                                     cuda ? "CUDA }" : "CPU }")),
         0));
@@ -196,7 +195,7 @@ v1::DataProfile OneRobot(int64_t samples, v1::DataProfile data) {
   return data;
 }
 
-SyntheticData::SyntheticData(const v1::Job& job, bool with_camera,
+SyntheticData::SyntheticData(const v1::Job& job, Cameras cameras,
                              int64_t samples) {
   description.set_fingerprint("synthetic");
   if (job.model().has_lm()) {
@@ -207,9 +206,11 @@ SyntheticData::SyntheticData(const v1::Job& job, bool with_camera,
   *description.add_features() = Vector(kState);
   const v1::LingBotSettings& lingbot = job.model().lingbot();
   const bool draws = FamilyOf(job).SizesPictures();
-  if (with_camera || draws || lingbot.has_align_params())
-    AddCamera("top", description);
-  if (draws) AddCamera("wrist", description);
+  if (cameras.count > 0 || draws || lingbot.has_align_params())
+    AddCamera("top", cameras, description);
+  if (draws) AddCamera("wrist", cameras, description);
+  for (int i = 1; i < cameras.count; ++i)
+    AddCamera(absl::StrCat("side", i), cameras, description);
   if (lingbot.has_align_params()) {
     v1::Feature& teacher = *description.add_features();
     teacher.set_name("depth_features.top");

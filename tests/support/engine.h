@@ -42,7 +42,15 @@ v1::DataProfile OneRobot(int64_t samples, v1::DataProfile data = {});
 // teacher's features always gets them, and a language model conversations.
 class SyntheticData final : public SampleSource {
  public:
-  SyntheticData(const v1::Job& job, bool with_camera, int64_t samples = 20);
+  struct Cameras {
+    int count;
+    int height = 32;
+    int width = 32;
+  };
+
+  SyntheticData(const v1::Job& job, Cameras cameras, int64_t samples = 20);
+  SyntheticData(const v1::Job& job, bool with_camera, int64_t samples = 20)
+      : SyntheticData(job, Cameras{with_camera ? 1 : 0}, samples) {}
 
   const v1::DataProfile& profile() const override { return description; }
   std::unique_ptr<SampleReader> NewReader() const override;
@@ -82,9 +90,13 @@ class Recorder final : public Supervisor {
   void OnWarning(const std::string& text) override { warnings.push_back(text); }
   void OnStraggler(const v1::Straggler& /*straggler*/) override {}
   void OnActivity(Activity /*activity*/) override {}
-  void Log(const std::string& /*line*/) override {}
+  void Log(const std::string& line) override { lines.push_back(line); }
   bool StopRequested() override { return ++polls_ == stop_at_poll; }
   int64_t SaveWanted() override { return save_wanted; }
+  v1::ProfileOrder ProfileWanted() override { return profile_wanted; }
+  void OnProfile(const v1::Profile& profile) override {
+    profiles.push_back(profile);
+  }
 
   std::vector<double> Losses() const;
 
@@ -92,10 +104,13 @@ class Recorder final : public Supervisor {
   std::vector<v1::Step> steps;
   std::vector<fs::path> checkpoints;
   std::vector<std::string> warnings;
+  std::vector<std::string> lines;
+  std::vector<v1::Profile> profiles;
   absl::Status status;
   // The loop asks once in each step.
   int stop_at_poll = 0;
   int64_t save_wanted = 0;
+  v1::ProfileOrder profile_wanted;
 
  private:
   int polls_ = 0;

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "worker/models/host_entries.h"
+
 namespace vla {
 
 namespace {
@@ -68,7 +70,8 @@ at::Tensor UnknownActions(const TensorMap& normalized) {
 Batch ToDevice(const Batch& batch, at::Device device) {
   Batch moved;
   for (const auto& [key, tensor] : batch) {
-    moved[key] = tensor.to(device, /*non_blocking=*/true);
+    moved[key] =
+        StaysOnHost(key) ? tensor : tensor.to(device, /*non_blocking=*/true);
   }
   return moved;
 }

@@ -4,6 +4,8 @@
 #include <utility>
 #include <vector>
 
+#include "worker/nn/device_numbers.h"
+
 namespace vla {
 namespace {
 
@@ -44,13 +46,12 @@ Normalizer::Normalizer(const v1::Feature::Vector& feature) {
 }
 
 at::Tensor NormalizeImages(const at::Tensor& pixels, double guard) {
-  const at::Tensor mean = at::tensor(at::ArrayRef(kImageNetMean)) * 255;
+  const at::Tensor mean = nn::NumbersOn(pixels.device(), kImageNetMean) * 255;
   const at::Tensor deviation =
-      (at::tensor(at::ArrayRef(kImageNetStd)) + guard) * 255;
+      (nn::NumbersOn(pixels.device(), kImageNetStd) + guard) * 255;
   // Whole rows at a time: an innermost loop of three would not vectorise.
   const auto per_row = [&](const at::Tensor& channels) {
-    return channels.repeat(pixels.size(2))
-        .to(pixels.device(), /*non_blocking=*/true);
+    return channels.repeat(pixels.size(2));
   };
   return pixels.flatten(2)
       .to(at::kFloat)

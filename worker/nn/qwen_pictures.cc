@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "worker/nn/device_numbers.h"
+
 namespace vla::nn {
 namespace {
 
@@ -68,10 +70,9 @@ at::Tensor PictureFitter::Fit(const at::Tensor& pictures) const {
 at::Tensor CutIntoPatches(const at::Tensor& pictures, int64_t patch,
                           int64_t merge) {
   const auto per_value = [&](const std::array<double, 3>& channels) {
-    return (at::tensor(at::ArrayRef(channels)) * 255)
+    return (NumbersOn(pictures.device(), channels) * 255)
         .to(at::kFloat)
-        .repeat_interleave(patch * patch)
-        .to(pictures.device(), /*non_blocking=*/true);
+        .repeat_interleave(patch * patch);
   };
   return pictures.unflatten(2, {-1, merge, patch})
       .unflatten(1, {-1, merge, patch})

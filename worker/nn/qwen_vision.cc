@@ -4,6 +4,7 @@
 #include <map>
 
 #include "absl/strings/str_cat.h"
+#include "worker/kernels/operations.h"
 #include "worker/nn/block.h"
 #include "worker/nn/qwen_pictures.h"
 #include "worker/nn/rotary.h"
@@ -30,38 +31,49 @@ struct Layout {
   at::Tensor coordinates = {};
 };
 
+// Cuts one dimension into its whole windows and the rest. In each part that is
+// not empty, that dimension becomes two: the window, and the place in it.
+std::vector<at::Tensor> CutIntoWindows(const at::Tensor& x, int64_t dim,
+                                       int64_t window) {
+  const int64_t whole = x.size(dim) / window * window;
+  std::vector<at::Tensor> parts;
+  if (whole > 0)
+    parts.push_back(x.slice(dim, 0, whole).unflatten(dim, {-1, window}));
+  if (whole < x.size(dim)) parts.push_back(x.slice(dim, whole).unsqueeze(dim));
+  return parts;
+}
+
+// On the stack's device, since a copy from the host could not be replayed.
 Layout LayOut(const QwenVision::Shape& shape, const at::Tensor& stack) {
   const int64_t rows = stack.size(1) / shape.token_side();
   const int64_t columns = stack.size(2) / shape.token_side();
   const int64_t unit = shape.merge * shape.merge;
-  std::map<int64_t, std::vector<int64_t>> by_size;
-  for (int64_t top = 0; top < rows; top += shape.window) {
-    for (int64_t left = 0; left < columns; left += shape.window) {
-      const int64_t width = std::min(shape.window, columns - left);
-      const int64_t size = width * std::min(shape.window, rows - top);
-      for (int64_t i = 0; i < size; ++i)
-        by_size[size].push_back((top + i / width) * columns + left + i % width);
-    }
+  const auto count = [&](int64_t end) {
+    return at::arange(end, stack.options().dtype(at::kLong));
+  };
+  std::map<int64_t, std::vector<at::Tensor>> by_size;
+  for (const at::Tensor& band : CutIntoWindows(
+           count(rows * columns).view({rows, columns}), 0, shape.window)) {
+    for (const at::Tensor& part : CutIntoWindows(band, 2, shape.window))
+      by_size[part.size(1) * part.size(3)].push_back(
+          part.transpose(1, 2).flatten());
   }
   Layout layout = {stack.size(0), rows * columns * unit};
-  std::vector<int64_t> order;
-  std::vector<int64_t> coordinates;
+  std::vector<at::Tensor> order;
   for (const auto& [size, tokens] : by_size) {
+    order.push_back(at::cat(tokens));
     layout.window_sizes.push_back(size * unit);
-    layout.totals.push_back(std::ssize(tokens) * unit);
-    for (const int64_t token : tokens) {
-      order.push_back(token);
-      for (int64_t i = 0; i < unit; ++i) {
-        coordinates.push_back(token / columns * shape.merge + i / shape.merge);
-        coordinates.push_back(token % columns * shape.merge + i % shape.merge);
-      }
-    }
+    layout.totals.push_back(order.back().size(0) * unit);
   }
-  const auto on_device = [&](const std::vector<int64_t>& numbers) {
-    return at::tensor(numbers).to(stack.device(), /*non_blocking=*/true);
-  };
-  layout.order = on_device(order);
-  layout.coordinates = on_device(coordinates).view({-1, 2});
+  layout.order = at::cat(order);
+  const at::Tensor token = layout.order.unsqueeze(1);
+  const at::Tensor patch = count(unit);
+  layout.coordinates =
+      at::stack({token.floor_divide(columns) * shape.merge +
+                     patch.floor_divide(shape.merge),
+                 token % columns * shape.merge + patch % shape.merge},
+                2)
+          .view({-1, 2});
   return layout;
 }
 
@@ -90,10 +102,8 @@ at::Tensor AttendInWindows(const std::array<at::Tensor, 3>& inputs,
           .flatten(0, 1)
           .transpose(1, 2);
     };
-    outputs[kind] =
-        at::scaled_dot_product_attention(windows(0), windows(1), windows(2))
-            .transpose(1, 2)
-            .reshape(parts[0][kind].sizes());
+    outputs[kind] = kernels::Attend(windows(0), windows(1), windows(2))
+                        .reshape(parts[0][kind].sizes());
   }
   return Join(outputs, 1);
 }
@@ -207,8 +217,9 @@ at::Tensor QwenVision::Forward(std::span<const at::Tensor> stacks) const {
 
   // The frames are equal, so their weights can be added first. Under autocast
   // too, the residual stream is in fp32.
-  at::Tensor x = at::linear(Join(patches, 0), patch_weight_.sum(2).flatten(1))
-                     .to(at::kFloat);
+  at::Tensor x =
+      kernels::Linear(Join(patches, 0), patch_weight_.sum(2).flatten(1))
+          .to(at::kFloat);
   for (const Layer* block : blocks_)
     x = block->Forward(x, rotation, layouts, sizes);
   x = merger_output_->Forward(at::gelu(

@@ -10,6 +10,7 @@
 #include <thread>
 #include <utility>
 
+#include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "common/base/process.h"
 #include "common/base/text.h"
@@ -194,6 +195,27 @@ bool WorkerChannel::StopRequested() {
 int64_t WorkerChannel::SaveWanted() {
   const absl::MutexLock lock(mutex_);
   return latest_.save_wanted();
+}
+
+v1::ProfileOrder WorkerChannel::ProfileWanted() {
+  const absl::MutexLock lock(mutex_);
+  return latest_.profile();
+}
+
+void WorkerChannel::OnProfile(const v1::Profile& profile) {
+  v1::RankReport report;
+  *report.mutable_profile() = profile;
+  report.mutable_profile()->set_error(ForReport(profile.error()));
+  if (profile.error().empty()) Log("traced into " + profile.path());
+  // Nobody waits to be shown those of the job file's window.
+  for (const v1::Profile::Operation& operation : profile.operations()) {
+    if (profile.id() != 0) break;
+    Log(absl::StrFormat("%5.1f%% %10.3f ms %8d calls  %-4s  %s",
+                        100 * operation.seconds() / profile.seconds(),
+                        1000 * operation.seconds(), operation.calls(),
+                        operation.on_gpu() ? "gpu" : "host", operation.name()));
+  }
+  Send(report);
 }
 
 }  // namespace vla

@@ -37,6 +37,8 @@ class WorkerChannel final : public Supervisor {
   void Log(const std::string& line) override;
   bool StopRequested() override;
   int64_t SaveWanted() override;
+  v1::ProfileOrder ProfileWanted() override;
+  void OnProfile(const v1::Profile& profile) override;
 
  private:
   WorkerChannel(MessageSocket socket, v1::RankOrders orders);

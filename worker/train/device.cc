@@ -2,12 +2,15 @@
 
 #include <ATen/Parallel.h>
 #include <ATen/Version.h>
+#include <c10/core/StreamGuard.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
 #include <torch/version.h>
 
 #include <cstdlib>
 #include <mutex>
 #include <utility>
+
+#include "worker/models/host_entries.h"
 
 namespace vla {
 
@@ -31,6 +34,9 @@ absl::StatusOr<at::Device> SetUpDevice(const v1::Job& job, int gpu_index) {
         "with "
         "`./dev build --cuda`, or choose the device cpu.");
   }
+  // Not for a CPU, whose oneDNN would take the first as leave to round too.
+  context.setAllowTF32CuBLAS(job.train().tf32());
+  context.setAllowTF32CuDNN(job.train().tf32());
   context.lazyInitDevice(at::kCUDA);
   const at::Device device(at::kCUDA, static_cast<at::DeviceIndex>(gpu_index));
   c10::impl::VirtualGuardImpl(at::kCUDA).setDevice(device);
@@ -56,6 +62,38 @@ at::Tensor HostBufferFor(const at::Tensor& tensor) {
   return at::empty_strided(
       tensor.sizes(), tensor.strides(),
       at::dtype(tensor.scalar_type()).pinned_memory(tensor.is_cuda()));
+}
+
+void WaitForDevice(at::Device device) {
+  if (device.is_cpu()) return;
+  c10::impl::VirtualGuardImpl(device.type()).getStream(device).synchronize();
+}
+
+Uploader::Uploader(at::Device device) {
+  if (device.is_cpu()) return;
+  stream_ = c10::impl::VirtualGuardImpl(device.type())
+                .getStreamFromGlobalPool(device);
+}
+
+Uploader::Tensors Uploader::Upload(const Tensors& tensors) const {
+  if (!stream_) return tensors;
+  const at::Device device = stream_->device();
+  const c10::Stream computing =
+      c10::impl::VirtualGuardImpl(device.type()).getStream(device);
+  const c10::StreamGuard copying(*stream_);
+  Tensors uploaded = tensors;
+  for (auto& [name, tensor] : uploaded) {
+    if (!tensor.is_cpu() || StaysOnHost(name)) continue;
+    // A tensor with gaps would go through a buffer that is not page-locked.
+    if (!tensor.is_non_overlapping_and_dense()) tensor = tensor.contiguous();
+    tensor = tensor.pin_memory().to(device, /*non_blocking=*/true);
+    // Or the next upload could be given this memory while it is being read.
+    tensor.record_stream(computing);
+  }
+  c10::Event arrived(device.type());
+  arrived.record(*stream_);
+  arrived.block(computing);
+  return uploaded;
 }
 
 PhaseClock::PhaseClock(at::Device device) : device_(device) { Mark(""); }

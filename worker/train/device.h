@@ -5,6 +5,7 @@
 
 #include <ATen/ATen.h>
 #include <c10/core/Event.h>
+#include <c10/core/Stream.h>
 
 #include <chrono>
 #include <cstdint>
@@ -30,6 +31,24 @@ void SeedDevice(at::Device device, uint64_t seed);
 // Unfilled CPU memory with the tensor's layout, which its device can write to
 // without the host waiting.
 at::Tensor HostBufferFor(const at::Tensor& tensor);
+
+// Returns once the device has done all that this thread has given it.
+void WaitForDevice(at::Device device);
+
+// Copies tensors to a GPU on a stream of its own, so while it computes.
+class Uploader {
+ public:
+  using Tensors = std::map<std::string, at::Tensor>;
+
+  explicit Uploader(at::Device device);
+
+  // The host does not wait; what is given to the device afterwards does. Any
+  // that are not page-locked are first copied to memory that is.
+  Tensors Upload(const Tensors& tensors) const;
+
+ private:
+  std::optional<c10::Stream> stream_;
+};
 
 // Times the phases of the work that is given to a device, without waiting.
 class PhaseClock {

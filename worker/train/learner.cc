@@ -12,6 +12,7 @@
 #include "worker/nn/autocast.h"
 #include "worker/nn/recomputation.h"
 #include "worker/train/losses.h"
+#include "worker/train/profiler.h"
 #include "worker/train/sharded_parameters.h"
 #include "worker/train/whole_parameters.h"
 
@@ -25,6 +26,11 @@ std::unique_ptr<ParameterStore> MakeStore(const v1::TrainSettings& settings,
   if (settings.sharding() == v1::TrainSettings::NONE)
     return std::make_unique<WholeParameters>(model, rates, groups.all);
   return std::make_unique<ShardedParameters>(model, rates, settings, groups);
+}
+
+void AwaitRanks(const Collective::Wait& wait) {
+  const TraceLabel label("reduce");
+  wait();
 }
 
 }  // namespace
@@ -52,7 +58,10 @@ Learner::Learner(const v1::TrainSettings& settings, Model& model,
       optimizer_(*store_, settings, groups_.shards) {
   std::vector<double> weights(terms_.size());
   std::ranges::transform(terms_, weights.begin(), &LossTerm::weight);
-  term_weights_ = OnDevice(weights);
+  term_weights_ = OnDevice(at::tensor(weights));
+  counts_ = term_weights_.new_zeros(
+      {std::ssize(terms_), model.data().datasets_size()});
+  sums_ = at::zeros_like(counts_);
   TakeOverBlocks(settings.recompute_every());
 }
 
@@ -70,7 +79,7 @@ void Learner::TakeOverBlocks(int recompute_every) {
         recompute_every > 0 && number % recompute_every == 0;
     block->SetRunner([=, this](const nn::Tensors& inputs,
                                const nn::Block::Body& body) {
-      if (exploring_) return body(inputs);
+      if (inferring_) return body(inputs);
       return store_->RunBlock(number, inputs, [&](const nn::Tensors& given) {
         return recomputes ? nn::Recompute(given, trained, body) : body(given);
       });
@@ -84,35 +93,100 @@ TrainingState Learner::State() const {
           optimizer_.Average()};
 }
 
-at::Tensor Learner::OnDevice(const std::vector<double>& numbers) const {
-  return at::tensor(numbers).to(ranks_.device(), /*non_blocking=*/true);
+void Learner::ReplayPasses(std::unique_ptr<WorkRecorder> recorder) {
+  replayer_ = std::make_unique<Replayer>(
+      std::move(recorder),
+      [this](const Batch& batch) { Backward(Forward(batch)); });
 }
 
-at::Tensor Learner::Forward(const MicroBatch& micro_batch) const {
+at::Tensor Learner::OnDevice(const at::Tensor& numbers) const {
+  return uploader_.Upload({{"", numbers}}).at("");
+}
+
+Batch Learner::Begin(const MicroBatch& micro_batch) const {
   SeedDevice(ranks_.device(), micro_batch.dropout_seed);
-  const Batch batch = ToDevice(micro_batch.batch, ranks_.device());
+  return uploader_.Upload(micro_batch.batch);
+}
+
+at::Tensor Learner::Forward(const Batch& batch) const {
+  const TraceLabel label("forward");
   const nn::Bf16Autocast autocast(ranks_.device(), bf16_);
-  return SumByDataset(model_, batch, model_.LossSums(batch));
+  at::Tensor pass_sums = SumByDataset(model_, batch, model_.LossSums(batch));
+  sums_.add_(pass_sums.detach());
+  return pass_sums;
+}
+
+void Learner::Backward(const at::Tensor& pass_sums) const {
+  // In a mixture, some samples may reach no parameter that is trained.
+  if (!pass_sums.requires_grad()) return;
+  const TraceLabel label("backward");
+  (pass_sums.sum(1) * term_weights_ / counts_.sum(1).clamp_min(1))
+      .sum()
+      .backward();
+}
+
+void Learner::RunPasses(const std::vector<MicroBatch>& micro_batches,
+                        const Collective::Wait& wait_for_counts,
+                        PhaseClock& clock) {
+  for (const MicroBatch& micro_batch : micro_batches) {
+    store_->BeginPass(&micro_batch == &micro_batches.back());
+    const at::Tensor pass_sums = Forward(Begin(micro_batch));
+    clock.Mark("forward_seconds");
+    AwaitRanks(wait_for_counts);
+    clock.Mark("reduce_seconds");
+    Backward(pass_sums);
+    store_->EndPass();
+    clock.Mark("backward_seconds");
+  }
+  // The other ranks may need this one's slices for passes of their own.
+  for (auto pass = std::ssize(micro_batches); pass < passes_; ++pass) {
+    store_->BeginPass(/*is_last=*/true);
+    store_->EndPass();
+  }
+}
+
+void Learner::ReplayAll(const std::vector<MicroBatch>& micro_batches,
+                        const Collective::Wait& wait_for_counts,
+                        PhaseClock& clock) {
+  store_->BeginFromZero();
+  AwaitRanks(wait_for_counts);
+  clock.Mark("reduce_seconds");
+  for (const MicroBatch& micro_batch : micro_batches) {
+    const TraceLabel label("replay");
+    // A last pass would start exchanges, which must not be recorded.
+    store_->BeginPass(/*is_last=*/false);
+    replayer_->Run(Begin(micro_batch));
+    store_->EndPass();
+  }
+  clock.Mark("backward_seconds");
+}
+
+absl::Status Learner::Infer(const nn::Module& part,
+                            absl::FunctionRef<absl::Status()> body) {
+  std::vector<int> numbers;
+  const std::vector<nn::Block*> wanted = part.Blocks();
+  for (int number = 0; const nn::Block* block : model_.Blocks()) {
+    if (std::ranges::count(wanted, block) > 0) numbers.push_back(number);
+    ++number;
+  }
+  return store_->WithWholeBlocks(numbers, [&] {
+    inferring_ = true;
+    const absl::Cleanup done = [this] { inferring_ = false; };
+    const at::NoGradGuard no_gradients;
+    const nn::Bf16Autocast autocast(ranks_.device(), bf16_);
+    return body();
+  });
 }
 
 absl::StatusOr<bool> Learner::Explore(std::vector<MicroBatch>& micro_batches) {
   const nn::Module* explorer = model_.explorer();
   if (explorer == nullptr) return false;
-  std::vector<int> numbers;
-  const std::vector<nn::Block*> wanted = explorer->Blocks();
-  for (int number = 0; const nn::Block* block : model_.Blocks()) {
-    if (std::ranges::count(wanted, block) > 0) numbers.push_back(number);
-    ++number;
-  }
-  VLA_RETURN_IF_ERROR(store_->WithWholeBlocks(numbers, [&]() -> absl::Status {
-    exploring_ = true;
-    const absl::Cleanup done = [this] { exploring_ = false; };
-    const at::NoGradGuard no_gradients;
-    const nn::Bf16Autocast autocast(ranks_.device(), bf16_);
+  VLA_RETURN_IF_ERROR(Infer(*explorer, [&]() -> absl::Status {
+    const TraceLabel label("generation");
     for (MicroBatch& own : micro_batches) {
       VLA_ASSIGN_OR_RETURN(
           TensorMap found,
-          model_.Explore(ToDevice(own.batch, ranks_.device()), own.graders));
+          model_.Explore(uploader_.Upload(own.batch), own.graders));
       own.batch.merge(found);
     }
     return absl::OkStatus();
@@ -124,60 +198,47 @@ PendingUpdate Learner::Update(const std::vector<MicroBatch>& micro_batches,
                               double rate_factor, Requests requests,
                               double pace) {
   PhaseClock clock(ranks_.device());
-  at::Tensor own_counts = at::zeros(
-      {std::ssize(terms_), model_.data().datasets_size()}, at::kDouble);
+  at::Tensor own_counts = at::zeros(counts_.sizes(), at::kDouble);
   for (const MicroBatch& micro_batch : micro_batches) {
     own_counts += SumByDataset(model_, micro_batch.batch,
                                model_.LossCounts(micro_batch.batch));
   }
-  const at::Tensor counts =
-      own_counts.to(ranks_.device(), /*non_blocking=*/true);
-  const Collective::Wait wait_for_counts = ranks_.StartSum(counts);
+  counts_.copy_(OnDevice(own_counts));
+  const Collective::Wait wait_for_counts = ranks_.StartSum(counts_);
 
   store_->BeginUpdate(clock);
-  at::Tensor sums = at::zeros_like(counts);
+  sums_.zero_();
   // So that a rank with no pass to run still reports every phase.
   clock.Mark("forward_seconds");
   clock.Mark("backward_seconds");
-  for (const MicroBatch& micro_batch : micro_batches) {
-    store_->BeginPass(&micro_batch == &micro_batches.back());
-    const at::Tensor pass_sums = Forward(micro_batch);
-    sums += pass_sums.detach();
-    clock.Mark("forward_seconds");
+  if (replayer_) {
+    ReplayAll(micro_batches, wait_for_counts, clock);
+  } else {
+    RunPasses(micro_batches, wait_for_counts, clock);
+  }
+  AwaitRanks([&] {
     wait_for_counts();
-    clock.Mark("reduce_seconds");
-    // In a mixture, some samples may reach no parameter that is trained.
-    if (pass_sums.requires_grad()) {
-      (pass_sums.sum(1) * term_weights_ / counts.sum(1).clamp_min(1))
-          .sum()
-          .backward();
-    }
-    store_->EndPass();
-    clock.Mark("backward_seconds");
-  }
-  // The other ranks may need this one's slices for passes of their own.
-  for (auto pass = std::ssize(micro_batches); pass < passes_; ++pass) {
-    store_->BeginPass(/*is_last=*/true);
-    store_->EndPass();
-  }
-  wait_for_counts();
-  store_->EndUpdate();
-  std::vector<double> paces(ranks_.size());
-  paces[ranks_.rank()] = pace;
+    store_->EndUpdate();
+  });
+  std::vector<double> own = {requests.save ? 1.0 : 0.0,
+                             requests.stop ? 1.0 : 0.0,
+                             requests.writing ? 1.0 : 0.0};
+  for (int rank = 0; rank < ranks_.size(); ++rank)
+    own.push_back(rank == ranks_.rank() ? pace : 0);
   const at::Tensor shared =
-      at::cat({sums.flatten(),
-               OnDevice({requests.save ? 1.0 : 0.0, requests.stop ? 1.0 : 0.0,
-                         requests.writing ? 1.0 : 0.0}),
-               OnDevice(paces)});
+      at::cat({sums_.flatten(), OnDevice(at::tensor(own))});
   const Collective::Wait wait_for_shared = ranks_.StartSum(shared);
   clock.Mark("reduce_seconds");
 
-  const at::Tensor grad_norm = optimizer_.Step(rate_factor);
+  const at::Tensor grad_norm = [&] {
+    const TraceLabel label("optimizer");
+    return optimizer_.Step(rate_factor);
+  }();
   clock.Mark("optimizer_seconds");
 
-  wait_for_shared();
+  AwaitRanks(wait_for_shared);
   const at::Tensor numbers =
-      at::cat({counts.flatten(), shared, grad_norm.unsqueeze(0)});
+      at::cat({counts_.flatten(), shared, grad_norm.unsqueeze(0)});
   at::Tensor on_host =
       HostBufferFor(numbers).copy_(numbers, /*non_blocking=*/true);
   clock.Mark("reduce_seconds");
@@ -185,6 +246,7 @@ PendingUpdate Learner::Update(const std::vector<MicroBatch>& micro_batches,
 }
 
 UpdateResult Learner::Await(const PendingUpdate& update) const {
+  const TraceLabel label("results");
   // On a GPU this is where the host waits, for its own kernels or for peers.
   std::optional<WaitingForPeers> waiting;
   if (ranks_.size() > 1) waiting.emplace();

@@ -11,6 +11,7 @@
 #include "worker/train/device.h"
 #include "worker/train/optimizer.h"
 #include "worker/train/rank_groups.h"
+#include "worker/train/replay.h"
 #include "worker/train/training_state.h"
 
 namespace vla {
@@ -62,6 +63,18 @@ class Learner {
           const TrainedRates& rates, RankGroups groups);
   ~Learner();
 
+  // From now on, passes are recorded and replayed. Their time all counts as
+  // backward's, and gradients are reduced after the last. All ranks call this
+  // or none. REQUIRES: CheckReplayable().
+  void ReplayPasses(std::unique_ptr<WorkRecorder> recorder);
+  // Null without that.
+  const Replayer* replayer() const { return replayer_.get(); }
+
+  // Collective among the shards, and only between updates. While `body` runs,
+  // without gradients and in the job's precision, `part` has all its weights
+  // and may run its blocks in any order.
+  absl::Status Infer(const nn::Module& part,
+                     absl::FunctionRef<absl::Status()> body);
   // Collective. Adds to each batch what Model::Explore() gives, if the model
   // has an explorer. Returns whether it has.
   absl::StatusOr<bool> Explore(std::vector<MicroBatch>& micro_batches);
@@ -79,22 +92,34 @@ class Learner {
   }
 
  private:
-  at::Tensor OnDevice(const std::vector<double>& numbers) const;
+  at::Tensor OnDevice(const at::Tensor& numbers) const;
   void TakeOverBlocks(int recompute_every);
-  // [terms, data sets].
-  at::Tensor Forward(const MicroBatch& micro_batch) const;
+  // Seeds its dropout, and returns it on the device.
+  Batch Begin(const MicroBatch& micro_batch) const;
+  // Adds to `sums_`, and returns the batch's own.
+  at::Tensor Forward(const Batch& batch) const;
+  void Backward(const at::Tensor& pass_sums) const;
+  void RunPasses(const std::vector<MicroBatch>& micro_batches,
+                 const Collective::Wait& wait_for_counts, PhaseClock& clock);
+  void ReplayAll(const std::vector<MicroBatch>& micro_batches,
+                 const Collective::Wait& wait_for_counts, PhaseClock& clock);
 
   const Model& model_;
   RankGroups groups_;
   const Collective& ranks_ = groups_.all;
   bool bf16_;
-  bool exploring_ = false;
+  bool inferring_ = false;
   // Of the rank that has the most.
   int passes_;
   std::vector<LossTerm> terms_;
   at::Tensor term_weights_;
+  // Of the present update: [terms, data sets]. Recordings know their addresses.
+  at::Tensor counts_;
+  at::Tensor sums_;
+  Uploader uploader_{ranks_.device()};
   std::unique_ptr<ParameterStore> store_;
   Optimizer optimizer_;
+  std::unique_ptr<Replayer> replayer_;
 };
 
 }  // namespace vla

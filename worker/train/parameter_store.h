@@ -54,6 +54,9 @@ class ParameterStore {
 
   // The clock lives until EndUpdate(), and gets the waits for other ranks.
   virtual void BeginUpdate(PhaseClock& clock) = 0;
+  // For passes that are replayed, right after that. Each pass then only adds to
+  // gradients(), so the same kernels serve as the first and as any other.
+  virtual void BeginFromZero() { gradients_.zero_(); }
   virtual void BeginPass(bool is_last) = 0;
   virtual nn::Tensors RunBlock(int /*number*/, const nn::Tensors& inputs,
                                const nn::Block::Body& body) {

@@ -33,6 +33,11 @@ class Supervisor {
   virtual bool StopRequested() = 0;
   // Somebody waits for a checkpoint of this step or a later one; 0 if nobody.
   virtual int64_t SaveWanted() = 0;
+
+  // The newest order for a trace, of whichever rank. Its id is 0 if none waits.
+  virtual v1::ProfileOrder ProfileWanted() = 0;
+  // From the rank that recorded it.
+  virtual void OnProfile(const v1::Profile& profile) = 0;
 };
 
 }  // namespace vla

@@ -2,17 +2,20 @@
 
 #include <cmath>
 #include <deque>
+#include <map>
 #include <optional>
 #include <utility>
 
 #include "absl/strings/str_format.h"
 #include "absl/time/clock.h"
 #include "common/base/text.h"
+#include "worker/train/encodings.h"
 #include "worker/train/footprint.h"
 #include "worker/train/learner.h"
 #include "worker/train/loader.h"
 #include "worker/train/plan.h"
 #include "worker/train/pretrained.h"
+#include "worker/train/profiler.h"
 #include "worker/train/starting_point.h"
 #include "worker/train/straggler_watch.h"
 
@@ -61,16 +64,18 @@ class Trainer {
  public:
   // `writer` is null on the ranks that only replicate others.
   Trainer(const Run& run, const Plan& plan, Loader& loader, Learner& learner,
-          CheckpointWriter* writer)
+          FrozenEncodings& encodings, CheckpointWriter* writer)
       : run_(run),
         plan_(plan),
         loader_(loader),
         learner_(learner),
+        encodings_(encodings),
         writer_(writer) {}
 
   absl::Status TrainFrom(int64_t first_step) {
     for (int64_t step = first_step;
          step <= plan_.total_steps() && !agreed_.stop; ++step) {
+      profiler_.BeginStep(step);
       VLA_RETURN_IF_ERROR(Launch(step));
       VLA_RETURN_IF_ERROR(ReadResults(run_.result_lag));
       if (agreed_.save || agreed_.stop || plan_.SavesAfter(step)) {
@@ -80,6 +85,7 @@ class Trainer {
         if (writer_) VLA_RETURN_IF_ERROR(Save(step));
       }
       if (writer_) VLA_RETURN_IF_ERROR(writer_->Poll());
+      profiler_.EndStep(step, agreed_.stop || step == plan_.total_steps());
     }
     run_.supervisor.OnActivity(Activity::kSaving);
     return writer_ ? writer_->Finish() : absl::OkStatus();
@@ -91,30 +97,52 @@ class Trainer {
   struct Launched {
     int64_t step;
     double data_seconds;
-    std::optional<double> generation_seconds;
+    // Of what some models do to their batches before the update.
+    std::map<std::string, double> extra_seconds;
     int64_t samples;
     PendingUpdate update;
   };
 
+  absl::StatusOr<std::vector<MicroBatch>> NextBatches() {
+    const TraceLabel label("data");
+    return loader_.Next();
+  }
+
+  void WarnOfUnrecordedPasses() {
+    if (!learner_.replayer() || !learner_.replayer()->overflowed() ||
+        run_.ranks.rank() != 0 || std::exchange(warned_of_shapes_, true))
+      return;
+    run_.supervisor.OnWarning(
+        absl::StrCat("train.cuda_graphs: the micro-batches have more than ",
+                     Replayer::kMaxRecordings,
+                     " shapes, and the further ones are not replayed"));
+  }
+
   absl::Status Launch(int64_t step) {
     run_.supervisor.OnActivity(Activity::kReading);
     const absl::Time start = absl::Now();
-    VLA_ASSIGN_OR_RETURN(auto micro_batches, loader_.Next());
+    VLA_ASSIGN_OR_RETURN(auto micro_batches, NextBatches());
     const double data_seconds = SecondsSince(start);
     run_.supervisor.OnActivity(Activity::kComputing);
     VLA_ASSIGN_OR_RETURN(const bool explored, learner_.Explore(micro_batches));
-    std::optional<double> generation_seconds;
-    if (explored) generation_seconds = SecondsSince(start) - data_seconds;
+    VLA_ASSIGN_OR_RETURN(const bool encoded, encodings_.AddTo(micro_batches));
+    std::map<std::string, double> extra_seconds;
+    if (explored || encoded) {
+      extra_seconds[explored ? "generation_seconds" : "encoding_seconds"] =
+          SecondsSince(start) - data_seconds;
+    }
     int64_t samples = 0;
     for (const MicroBatch& micro_batch : micro_batches)
       samples += micro_batch.samples;
-    launched_.push_back({step, data_seconds, generation_seconds, samples,
+    launched_.push_back({step, data_seconds, extra_seconds, samples,
                          learner_.Update(micro_batches, plan_.RateFactor(step),
                                          OwnRequests(step), pace_)});
+    WarnOfUnrecordedPasses();
     return absl::OkStatus();
   }
 
   absl::Status Save(int64_t step) {
+    const TraceLabel label("checkpoint");
     run_.supervisor.OnActivity(Activity::kSaving);
     const absl::Time start = absl::Now();
     VLA_RETURN_IF_ERROR(writer_->Save(step, plan_.SuitesDueAfter(step)));
@@ -184,8 +212,7 @@ class Trainer {
     auto& values = *step.mutable_values();
     values.insert(result.values.begin(), result.values.end());
     values["data_seconds"] = launched.data_seconds;
-    if (launched.generation_seconds)
-      values["generation_seconds"] = *launched.generation_seconds;
+    values.insert(launched.extra_seconds.begin(), launched.extra_seconds.end());
     values["checkpoint_seconds"] = std::exchange(saving_seconds_, 0);
     values["step_seconds"] = seconds;
     values["samples_per_second"] = run_.job.train().batch_size() / seconds;
@@ -196,9 +223,11 @@ class Trainer {
     if (now - last_log_ < kLogInterval && step.step() < plan_.total_steps())
       return;
     last_log_ = now;
+    const std::string hits = run_.cache ? run_.cache->TakeSummary() : "";
     run_.supervisor.Log(absl::StrFormat(
-        "step %d/%d  loss %.4g  grad_norm %.4g  lr %.3g", step.step(),
-        plan_.total_steps(), step.loss(), step.grad_norm(), step.lr()));
+        "step %d/%d  loss %.4g  grad_norm %.4g  lr %.3g%s", step.step(),
+        plan_.total_steps(), step.loss(), step.grad_norm(), step.lr(),
+        hits.empty() ? "" : "  " + hits));
   }
 
   absl::Status CountSkips(int64_t step, const UpdateResult& result) {
@@ -229,13 +258,16 @@ class Trainer {
   const Plan& plan_;
   Loader& loader_;
   Learner& learner_;
+  FrozenEncodings& encodings_;
   CheckpointWriter* writer_;
+  Profiler profiler_{run_, plan_.total_steps()};
 
   std::deque<Launched> launched_;
   Requests agreed_;
   // This step or a later one is saved, or is about to be.
   int64_t covered_step_ = 0;
   int skipped_in_a_row_ = 0;
+  bool warned_of_shapes_ = false;
   // This rank's own seconds for a sample, in the last step that was read.
   double pace_ = 0;
   StragglerWatch stragglers_;
@@ -245,6 +277,18 @@ class Trainer {
   absl::Time last_report_ = absl::Now();
   absl::Time last_log_ = absl::InfinitePast();
 };
+
+absl::Status UseGraphsIfAsked(const Run& run, const Model& model,
+                              Learner& learner) {
+  if (!run.job.train().cuda_graphs()) return absl::OkStatus();
+  VLA_RETURN_IF_ERROR(CheckReplayable(run.job.train(), model));
+  if (auto recorder = NewGraphRecorder(run.ranks.device())) {
+    learner.ReplayPasses(std::move(recorder));
+  } else if (run.ranks.rank() == 0) {
+    run.supervisor.OnWarning("train.cuda_graphs has no effect on a CPU");
+  }
+  return absl::OkStatus();
+}
 
 // Gives a new run its weights, and returns lines about them. Of the ranks that
 // hold a slice only one makes it, since processors round the same random
@@ -291,6 +335,7 @@ absl::Status Train(const Run& run) {
   VLA_ASSIGN_OR_RETURN(
       const std::unique_ptr<Learner> learner,
       Learner::Create(run.job.train(), *model, run.ranks, run.host));
+  VLA_RETURN_IF_ERROR(UseGraphsIfAsked(run, *model, *learner));
   const RankGroups& groups = learner->groups();
   v1::Manifest manifest;
   *manifest.mutable_job() = *run.stored_job;
@@ -332,8 +377,9 @@ absl::Status Train(const Run& run) {
       VLA_RETURN_IF_ERROR(writer->Save(0, plan.SuitesDueAfter(0)));
     }
   }
+  FrozenEncodings encodings(run, *model, *learner);
   VLA_RETURN_IF_ERROR(
-      Trainer(run, plan, loader, *learner, writer ? &*writer : nullptr)
+      Trainer(run, plan, loader, *learner, encodings, writer ? &*writer : nullptr)
           .TrainFrom(done + 1));
   // A rank that left early would look like a failure to one that is not done.
   run.ranks.Barrier();

@@ -28,8 +28,10 @@ WholeParameters::WholeParameters(const nn::Module& model,
   std::erase_if(weights, [&](const nn::Weight& weight) {
     return frozen_.contains(weight.name);
   });
-  gradients_ = at::zeros({RoundUp(size, kRowSize)},
-                         at::device(ranks_.device()).dtype(at::kFloat));
+  pair_ = PairedRows::Create(ranks_, RoundUp(size, kRowSize));
+  gradients_ = pair_ ? pair_->own()
+                     : at::zeros({RoundUp(size, kRowSize)},
+                                 at::device(ranks_.device()).dtype(at::kFloat));
   const at::Tensor values = at::zeros_like(gradients_);
 
   int64_t end = 0;
@@ -65,6 +67,11 @@ void WholeParameters::BeginUpdate(PhaseClock& /*clock*/) {
   for (Bucket& bucket : buckets_) bucket.slots_ready = 0;
 }
 
+void WholeParameters::BeginFromZero() {
+  gradients_.zero_();
+  for (Slot& slot : slots_) slot.filled = true;
+}
+
 void WholeParameters::Collect(Slot& slot, const at::Tensor& gradient) {
   // Copying the first one saves clearing the buffer between updates.
   if (std::exchange(slot.filled, true)) {
@@ -72,7 +79,7 @@ void WholeParameters::Collect(Slot& slot, const at::Tensor& gradient) {
   } else {
     slot.gradient.copy_(gradient);
   }
-  if (!last_pass_) return;
+  if (!last_pass_ || pair_) return;
   ++buckets_[slot.bucket].slots_ready;
   while (in_flight_.size() < buckets_.size()) {
     const Bucket& next = buckets_[in_flight_.size()];
@@ -88,6 +95,10 @@ void WholeParameters::SendNextBucket() {
 void WholeParameters::EndUpdate() {
   for (const Slot& slot : slots_) {
     if (!slot.filled) slot.gradient.zero_();
+  }
+  if (pair_) {
+    pair_->Sum();
+    return;
   }
   while (in_flight_.size() < buckets_.size()) SendNextBucket();
   for (const Collective::Wait& wait : in_flight_) wait();

@@ -1,9 +1,11 @@
 #ifndef VLA_WORKER_TRAIN_WHOLE_PARAMETERS_H_
 #define VLA_WORKER_TRAIN_WHOLE_PARAMETERS_H_
 
+#include <optional>
 #include <vector>
 
 #include "worker/collective/collective.h"
+#include "worker/collective/paired_rows.h"
 #include "worker/train/parameter_store.h"
 
 namespace vla {
@@ -11,13 +13,15 @@ namespace vla {
 // Every rank holds everything. The trained parameters lie end to end, in the
 // order in which backward reaches them. In a rank's last pass each bucket of
 // their gradients is sent off once it is complete, while backward goes on.
+// Two ranks on one host's CPUs sum them in shared memory instead.
 class WholeParameters final : public ParameterStore {
  public:
-  // Gives the model new, unfilled memory.
+  // Collective. Gives the model new, unfilled memory.
   WholeParameters(const nn::Module& model, const TrainedRates& rates,
                   Collective ranks);
 
   void BeginUpdate(PhaseClock& clock) override;
+  void BeginFromZero() override;
   void BeginPass(bool is_last) override { last_pass_ = is_last; }
   void EndUpdate() override;
 
@@ -39,6 +43,7 @@ class WholeParameters final : public ParameterStore {
   void SendNextBucket();
 
   Collective ranks_;
+  std::optional<PairedRows> pair_;
   std::vector<Slot> slots_;
   std::vector<Bucket> buckets_;
   bool last_pass_ = false;

@@ -6,6 +6,7 @@
 
 #include "worker/models/act/transformer.h"
 #include "worker/models/model.h"
+#include "worker/models/replayable.h"
 #include "worker/nn/resnet.h"
 
 namespace vla::act {
@@ -19,7 +20,7 @@ inline constexpr char kStyleNoise[] = "style_noise";
 // decoder turns one learnt query for each future step into an action. In
 // training the style is drawn from an encoding of the recorded actions, which a
 // KL term keeps near the standard normal; at inference it is zero.
-class Policy final : public Model {
+class Policy final : public Model, public Replayable {
  public:
   Policy(const v1::ActSettings& settings, const v1::DataProfile& data);
 

@@ -22,9 +22,8 @@ int BinOf(double value) {
       std::fmax(-1, std::fmin(std::floor(value * 128) + 128, 255)));
 }
 
-}  // namespace
-
-at::Tensor FitPictures(const at::Tensor& pictures, int64_t side) {
+// From [n, height, width, 3] in uint8.
+at::Tensor FitIntoSquare(const at::Tensor& pictures, int64_t side) {
   // In doubles, as in LeRobot, so that its rounding loses a pixel here too.
   const double ratio =
       static_cast<double>(std::max(pictures.size(1), pictures.size(2))) /
@@ -36,13 +35,25 @@ at::Tensor FitPictures(const at::Tensor& pictures, int64_t side) {
   };
   const int64_t height = fitted(1);
   const int64_t width = fitted(2);
-  const at::Tensor square = at::zeros({pictures.size(0), 3, side, side});
+  const at::Tensor square =
+      pictures.new_zeros({pictures.size(0), 3, side, side}, at::kFloat);
   square.narrow(2, (side - height) / 2, height)
       .narrow(3, (side - width) / 2, width)
       .copy_(
           at::upsample_bilinear2d(pictures.permute({0, 3, 1, 2}).to(at::kFloat),
                                   {height, width}, /*align_corners=*/false));
   return square.div_(127.5).sub_(1);
+}
+
+}  // namespace
+
+at::Tensor FitPictures(const Batch& batch, int64_t side) {
+  std::vector<at::Tensor> cameras(batch.at(two_towers::kSeen).size(1));
+  for (int64_t i = 0; i < std::ssize(cameras); ++i)
+    cameras[i] = FitIntoSquare(batch.at(two_towers::UnfittedKey(i)), side);
+  return at::stack(cameras, 1)
+      .flatten(0, 1)
+      .index_select(0, batch.at(two_towers::kPictureSlots));
 }
 
 std::string Pi0Prompt(std::string_view task) {

@@ -6,13 +6,14 @@
 #include <string_view>
 #include <vector>
 
-#include "worker/models/samples.h"
+#include "worker/models/two_towers/batch.h"
 
 namespace vla::pi0 {
 
-// [n, height, width, 3] in uint8, to [n, 3, side, side] from -1 to 1: as large
-// as they fit, between black bars.
-at::Tensor FitPictures(const at::Tensor& pictures, int64_t side);
+// The pictures of a batch's slots as [pictures, 3, side, side], from -1 to 1:
+// as large as they fit, between black bars. On the batch's device, because
+// they are resized in floats. REQUIRES: there is a slot.
+at::Tensor FitPictures(const Batch& batch, int64_t side);
 
 std::string Pi0Prompt(std::string_view task);
 // `state` is normalised.

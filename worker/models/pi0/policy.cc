@@ -110,9 +110,6 @@ std::vector<int64_t> Policy::Encode(const std::string& prompt) const {
 }
 
 Batch Policy::Arrange(Samples samples, std::span<const uint64_t> seeds) const {
-  const auto fit = [&](const at::Tensor& pictures) {
-    return FitPictures(pictures, settings_.image_resolution());
-  };
   const auto prompt = [&](int64_t i, const std::string& task) {
     return Encode(pi05_ ? Pi05Prompt(task, OwnState(samples, i))
                         : Pi0Prompt(task));
@@ -125,7 +122,7 @@ Batch Policy::Arrange(Samples samples, std::span<const uint64_t> seeds) const {
   };
   return two_towers::MakeBatch(
       {.cameras = {settings_.cameras().begin(), settings_.cameras().end()},
-       .fit_pictures = fit,
+       .fit_pictures = nullptr,
        .prompt = prompt,
        .max_prompt_length = settings_.tokenizer_max_length(),
        .draw_time = draw_time,
@@ -138,12 +135,14 @@ Batch Policy::Arrange(Samples samples, std::span<const uint64_t> seeds) const {
 }
 
 Policy::Stretch Policy::EmbedPrefix(const Batch& batch) const {
-  const at::Tensor& pictures = batch.at(two_towers::kPictures);
   const int64_t width = settings_.decoder().hidden_size();
-  const int64_t across = settings_.image_resolution() / settings_.patch_size();
-  const at::Tensor seen = pictures.size(0) > 0
-                              ? projector_->Forward(vision_->Forward(pictures))
-                              : pictures.new_zeros({0, across * across, width});
+  const int64_t side = settings_.image_resolution();
+  const int64_t across = side / settings_.patch_size();
+  const at::Tensor& slots = batch.at(two_towers::kPictureSlots);
+  const at::Tensor seen =
+      slots.size(0) > 0
+          ? projector_->Forward(vision_->Forward(FitPictures(batch, side)))
+          : slots.new_zeros({0, across * across, width}, at::kFloat);
   const at::Tensor words =
       embedding_->Rows(batch.at(two_towers::kIds)) * std::sqrt(width);
   return {at::cat({two_towers::PlacePictures(batch, seen), words}, 1),

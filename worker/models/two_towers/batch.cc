@@ -12,15 +12,20 @@ void AddPictures(const BatchRecipe& recipe, const Samples& samples,
   const at::Tensor seen = at::empty(
       {std::ssize(samples.datasets), std::ssize(recipe.cameras)}, at::kBool);
   std::vector<at::Tensor> pictures;
-  for (const std::string& camera : recipe.cameras) {
-    seen.select(1, std::ssize(pictures)) =
-        ~samples.tensors.at(AbsentKey(camera));
-    pictures.push_back(
-        recipe.fit_pictures(samples.tensors.at(camera).squeeze(1)));
+  for (int64_t i = 0; const std::string& camera : recipe.cameras) {
+    seen.select(1, i) = ~samples.tensors.at(AbsentKey(camera));
+    const at::Tensor own = samples.tensors.at(camera).squeeze(1);
+    if (recipe.fit_pictures) {
+      pictures.push_back(recipe.fit_pictures(own));
+    } else {
+      batch[UnfittedKey(i)] = own;
+    }
+    ++i;
   }
   const at::Tensor slots = seen.flatten().nonzero().squeeze(1);
   batch[kSeen] = seen;
   batch[kPictureSlots] = slots;
+  if (!recipe.fit_pictures) return;
   batch[kPictures] =
       pictures.empty()
           ? at::empty({0})
@@ -45,6 +50,10 @@ void AddPrompts(const BatchRecipe& recipe, const Samples& samples,
 }
 
 }  // namespace
+
+std::string UnfittedKey(int64_t camera) {
+  return absl::StrCat("unfitted.", camera);
+}
 
 Batch MakeBatch(const BatchRecipe& recipe, const Samples& samples,
                 std::span<const uint64_t> seeds) {

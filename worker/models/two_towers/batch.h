@@ -2,6 +2,7 @@
 #define VLA_WORKER_MODELS_TWO_TOWERS_BATCH_H_
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
@@ -17,6 +18,9 @@ inline constexpr char kSeen[] = "seen";
 // Their pictures, as the family fits them, and [pictures], the slots.
 inline constexpr char kPictures[] = "pictures";
 inline constexpr char kPictureSlots[] = "picture_slots";
+// In place of kPictures, for a family that fits them on the device: one
+// camera's [n, height, width, 3], in uint8.
+std::string UnfittedKey(int64_t camera);
 // [n, length], padded on the right: the ids, and which are no padding.
 inline constexpr char kIds[] = "ids";
 inline constexpr char kWords[] = "words";
@@ -33,8 +37,8 @@ inline constexpr char kKnown[] = "known";
 struct BatchRecipe {
   std::vector<std::string> cameras;
   // Takes one camera's pictures, [n, height, width, 3] in uint8. Its results
-  // have one shape for all cameras.
-  absl::FunctionRef<at::Tensor(const at::Tensor&)> fit_pictures;
+  // have one shape for all cameras. Null leaves them under UnfittedKey().
+  std::function<at::Tensor(const at::Tensor&)> fit_pictures;
   // The ids of sample i, whose instruction is `task`. The end is cut.
   absl::FunctionRef<std::vector<int64_t>(int64_t i, const std::string& task)>
       prompt;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "worker/models/replayable.h"
 #include "worker/models/two_towers/batch.h"
 #include "worker/nn/tower.h"
 
@@ -13,7 +14,7 @@ namespace vla::two_towers {
 // reads the prefix. The expert reads any stretches of its own, and then the
 // noisy actions; each of those sees itself and all before. A family adds the
 // parts and embeds the tokens. Its batches are from MakeBatch().
-class Policy : public Model {
+class Policy : public Model, public Replayable {
  public:
   // The terms are action_loss and then truncated_rate.
   std::vector<LossTerm> LossTerms() const override;
