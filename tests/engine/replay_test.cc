@@ -96,6 +96,7 @@ TEST(ReplayTest, EveryModelThatAllowsItLearnsTheSameFromReplays) {
 TEST(ReplayTest, TwoRanksSumWhatTheyReplay) {
   if (!HasRoomFor(2)) GTEST_SKIP() << "needs two GPUs";
   class Repeater final : public WorkRecorder {
+   public:
     Work RunAndRecord(const Work& work) override {
       work();
       return work;
