@@ -13,6 +13,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -33,13 +34,13 @@ def included_files(build: Path) -> dict[Path, list[Path]]:
 
 
 def clang_flags(command: str, prefix: Path) -> list[str]:
-    """GCC's command, less its files and a precompiled header that clang cannot read."""
+    """GCC's command, less its files and what does not fit clang's one precompiled header."""
     words = iter(shlex.split(command)[1:])
     flags = []
     for word in words:
         if word in ("-o", "-c", "-include"):
             next(words)
-        elif word != "-Winvalid-pch" and not word.startswith("-O"):
+        elif word != "-Winvalid-pch" and not word.startswith(("-O", "-m", "-fopenmp", "-ffp")):
             flags.append(word)
     [gcc] = prefix.glob("lib/gcc/*/*.*.*")
     triple = gcc.parent.name
@@ -62,7 +63,9 @@ def sources_of(entry: dict[str, str]) -> list[Path]:
 
 def lint(sources: list[Path], command: list[str], build: Path) -> str:
     """What it finds. The files are pasted together, since some checks skip included ones."""
+    # Some files are compiled twice, and may be checked at the same time.
     joined = build / "tidy" / sources[0].relative_to(ROOT)
+    joined = joined.with_stem(f"{joined.stem}-{threading.get_ident()}")
     joined.parent.mkdir(parents=True, exist_ok=True)
     lines = [
         (f"{source}:{number}", line)

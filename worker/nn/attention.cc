@@ -1,8 +1,9 @@
 #include "worker/nn/attention.h"
 
-#include <optional>
 #include <utility>
 #include <vector>
+
+#include "worker/kernels/operations.h"
 
 namespace vla::nn {
 
@@ -30,12 +31,10 @@ at::Tensor MultiheadAttention::Forward(const at::Tensor& queries,
         .unflatten(2, {heads_, -1})
         .transpose(1, 2);
   };
-  std::optional<at::Tensor> mask;
-  if (visible.defined()) mask = visible.unsqueeze(1).unsqueeze(1);
-  const at::Tensor mixed = at::scaled_dot_product_attention(
-      project(queries, 0), project(keys, 1), project(values, 2), mask,
-      training() ? dropout_ : 0);
-  return output_->Forward(mixed.transpose(1, 2).flatten(2));
+  return output_->Forward(kernels::Attend(
+      project(queries, 0), project(keys, 1), project(values, 2),
+      {.visible = visible.defined() ? visible.unsqueeze(1) : visible,
+       .dropout = training() ? dropout_ : 0}));
 }
 
 }  // namespace vla::nn

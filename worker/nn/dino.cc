@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "absl/strings/str_cat.h"
+#include "worker/kernels/operations.h"
 #include "worker/nn/block.h"
 #include "worker/nn/rotary.h"
 
@@ -63,12 +64,9 @@ class Dino::Layer : public Block {
         input_->Apply(attention_norm_->Forward(x), input_bias_ * bias_mask_)
             .unflatten(2, {3, heads_, -1})
             .unbind(2);
-    return output_->Forward(at::scaled_dot_product_attention(
-                                rotation.Apply(parts[0]).transpose(1, 2),
-                                rotation.Apply(parts[1]).transpose(1, 2),
-                                parts[2].transpose(1, 2))
-                                .transpose(1, 2)
-                                .flatten(2));
+    return output_->Forward(kernels::Attend(
+        rotation.Apply(parts[0]).transpose(1, 2),
+        rotation.Apply(parts[1]).transpose(1, 2), parts[2].transpose(1, 2)));
   }
 
   int64_t heads_;

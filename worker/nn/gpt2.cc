@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "worker/kernels/operations.h"
+
 namespace vla::nn {
 
 Gpt2::Gpt2(const Shape& shape)
@@ -22,8 +24,8 @@ Gpt2::Gpt2(const Shape& shape)
 at::Tensor Gpt2::Forward(const at::Tensor& inputs, const at::Tensor& positions,
                          const at::Tensor& visible) const {
   const at::Tensor placed = inputs + positions_->Rows(positions);
-  return norm_->Forward(
-      layers_->Forward(at::dropout(placed, dropout_, training()), visible));
+  return norm_->Forward(layers_->Forward(
+      kernels::Dropout(placed, dropout_, training()), visible));
 }
 
 }  // namespace vla::nn

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <utility>
 
+#include "worker/kernels/operations.h"
+
 namespace vla::nn {
 namespace {
 
@@ -51,9 +53,8 @@ RmsNorm::RmsNorm(int64_t width, double epsilon, Form form)
 }
 
 at::Tensor RmsNorm::Forward(const at::Tensor& x) const {
-  const at::Tensor normed =
-      at::rms_norm(x.to(at::kFloat), weight_.sizes(),
-                   centered_ ? 1 + weight_ : weight_, epsilon_);
+  const at::Tensor normed = kernels::RmsNorm(
+      x.to(at::kFloat), centered_ ? 1 + weight_ : weight_, epsilon_);
   return bias_.defined() ? normed + bias_ : normed;
 }
 
@@ -65,8 +66,11 @@ GatedMlp::GatedMlp(int64_t width, int64_t inner, const Init& weight,
       down_(Add<Linear>("down_proj", inner, width, weight, bias)) {}
 
 at::Tensor GatedMlp::Forward(const at::Tensor& x) const {
-  const at::Tensor gate = Activate(activation_, gate_->Forward(x));
-  return down_->Forward(gate * up_->Forward(x));
+  const at::Tensor gate = gate_->Forward(x);
+  const at::Tensor up = up_->Forward(x);
+  return down_->Forward(activation_ == Activation::kSilu
+                            ? kernels::SiluGate(gate, up)
+                            : Activate(activation_, gate) * up);
 }
 
 Embedding::Embedding(int64_t rows, int64_t width, Init init)
@@ -86,14 +90,30 @@ Conv2d::Conv2d(const Shape& shape, Init weight)
                        at::MemoryFormat::ChannelsLast)) {}
 
 at::Tensor Conv2d::Forward(const at::Tensor& x) const {
-  const int64_t padding = shape_.dilation * (shape_.kernel / 2);
-  return at::conv2d(x, weight_, bias_, shape_.stride, padding, shape_.dilation,
-                    shape_.groups);
+  return kernels::Convolve(x, weight_,
+                           {.stride = shape_.stride,
+                            .dilation = shape_.dilation,
+                            .groups = shape_.groups,
+                            .shift = bias_});
+}
+
+at::Tensor Conv2d::Forward(const at::Tensor& x, const FrozenBatchNorm2d& norm,
+                           Activated activated,
+                           const at::Tensor& residual) const {
+  const at::Tensor scale = norm.Scale();
+  return kernels::Convolve(x, weight_,
+                           {.stride = shape_.stride,
+                            .dilation = shape_.dilation,
+                            .groups = shape_.groups,
+                            .scale = scale,
+                            .shift = norm.Shift(scale),
+                            .residual = residual,
+                            .relu = activated == Activated::kByRelu});
 }
 
 at::Tensor Conv2d::ForwardPixels(const at::Tensor& x) const {
   if (shape_.kernel * shape_.stride * shape_.groups == 1)
-    return at::linear(x, weight_.flatten(1), bias_);
+    return kernels::Linear(x, weight_.flatten(1), bias_);
   return Forward(x.contiguous().permute({0, 3, 1, 2})).permute({0, 2, 3, 1});
 }
 
@@ -103,10 +123,12 @@ FrozenBatchNorm2d::FrozenBatchNorm2d(int64_t channels)
       mean_(AddBuffer("running_mean", {channels}, Constant(0))),
       variance_(AddBuffer("running_var", {channels}, Constant(1))) {}
 
-at::Tensor FrozenBatchNorm2d::Forward(const at::Tensor& x) const {
-  const at::Tensor scale = weight_ * (variance_ + kNormEpsilon).rsqrt();
-  const at::Tensor shift = bias_ - mean_ * scale;
-  return (x * scale.view({-1, 1, 1})).add_(shift.view({-1, 1, 1}));
+at::Tensor FrozenBatchNorm2d::Scale() const {
+  return weight_ * (variance_ + kNormEpsilon).rsqrt();
+}
+
+at::Tensor FrozenBatchNorm2d::Shift(const at::Tensor& scale) const {
+  return bias_ - mean_ * scale;
 }
 
 }  // namespace vla::nn

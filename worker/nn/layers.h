@@ -91,6 +91,8 @@ class Embedding : public Matrix {
   Embedding(int64_t rows, int64_t width, Init init = Normal(1));
 };
 
+class FrozenBatchNorm2d;
+
 // Square, and padded so that a stride of 1 keeps the size. Its weight is stored
 // channels-last, as its input should be: the fast kernels work in that order.
 class Conv2d : public Module {
@@ -113,6 +115,13 @@ class Conv2d : public Module {
   // group, any shape that ends in the channels will do.
   at::Tensor ForwardPixels(const at::Tensor& x) const;
 
+  enum class Activated : uint8_t { kNo, kByRelu };
+  // Normalised, added to `residual` if that is defined, and activated, in one
+  // pass. REQUIRES: there is no bias.
+  at::Tensor Forward(const at::Tensor& x, const FrozenBatchNorm2d& norm,
+                     Activated activated,
+                     const at::Tensor& residual = {}) const;
+
  private:
   Shape shape_;
   at::Tensor weight_;
@@ -124,7 +133,9 @@ class FrozenBatchNorm2d : public Module {
  public:
   explicit FrozenBatchNorm2d(int64_t channels);
 
-  at::Tensor Forward(const at::Tensor& x) const;
+  // For each channel, it gives x * scale + shift.
+  at::Tensor Scale() const;
+  at::Tensor Shift(const at::Tensor& scale) const;
 
  private:
   at::Tensor weight_;

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <utility>
 
+#include "worker/kernels/operations.h"
+
 namespace vla::nn {
 namespace {
 
@@ -49,19 +51,20 @@ at::Tensor Matrix::Apply(const at::Tensor& x, const at::Tensor& bias,
   const auto part = [&](const at::Tensor& all) {
     return count == all.size(0) ? all : all.narrow(0, first, count);
   };
-  at::Tensor y =
-      at::linear(x, part(kind_ == Kind::kLinear ? weight_ : weight_.t()), bias);
+  at::Tensor y = kernels::Linear(
+      x, part(kind_ == Kind::kLinear ? weight_ : weight_.t()), bias);
   if (!Changes()) return y;
   const bool drops = training() && adapter_mode == AdapterScope::Mode::kUsual;
   const at::Tensor low =
-      at::linear(at::dropout(x, adapter_.dropout, drops), down_);
-  return y + at::linear(low * adapter_.scale, part(up_));
+      kernels::Linear(kernels::Dropout(x, adapter_.dropout, drops), down_);
+  return y + kernels::Linear(low * adapter_.scale, part(up_));
 }
 
 at::Tensor Matrix::Rows(const at::Tensor& ids) const {
   at::Tensor rows = at::embedding(weight_, ids);
   if (!Changes()) return rows;
-  return rows + at::linear(at::embedding(down_.t(), ids) * adapter_.scale, up_);
+  return rows +
+         kernels::Linear(at::embedding(down_.t(), ids) * adapter_.scale, up_);
 }
 
 at::Tensor Matrix::Values() const {

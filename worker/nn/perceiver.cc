@@ -1,6 +1,7 @@
 #include "worker/nn/perceiver.h"
 
 #include "absl/strings/str_cat.h"
+#include "worker/kernels/operations.h"
 
 namespace vla::nn {
 
@@ -39,11 +40,9 @@ at::Tensor PerceiverLayer::Attend(const at::Tensor& latents,
   };
   const Tensors memory =
       keys_and_values_->Forward(at::cat({context, latents}, 1)).chunk(2, 2);
-  return output_->Forward(
-      at::scaled_dot_product_attention(by_head(queries_->Forward(latents)),
-                                       by_head(memory[0]), by_head(memory[1]))
-          .transpose(1, 2)
-          .flatten(2));
+  return output_->Forward(kernels::Attend(by_head(queries_->Forward(latents)),
+                                          by_head(memory[0]),
+                                          by_head(memory[1])));
 }
 
 PerceiverResampler::PerceiverResampler(int64_t depth, int64_t latents,

@@ -9,6 +9,8 @@
 namespace vla::nn {
 namespace {
 
+using Activated = Conv2d::Activated;
+
 Conv2d::Shape Stem(int64_t width) {
   return {.inputs = 3, .outputs = width, .kernel = 7, .stride = 2};
 }
@@ -52,18 +54,21 @@ class ResNet::Residual : public Block {
   at::Tensor Forward(const at::Tensor& x) const {
     return Run({x}, [this](const Tensors& inputs) {
       const at::Tensor& in = inputs[0];
-      at::Tensor y = chain_[0].Forward(in);
-      for (size_t i = 1; i < chain_.size(); ++i)
-        y = chain_[i].Forward(y.relu_());
-      return Tensors{
-          y.add_(shortcut_.conv ? shortcut_.Forward(in) : in).relu_()};
+      const at::Tensor kept =
+          shortcut_.conv ? shortcut_.Forward(in, Activated::kNo) : in;
+      at::Tensor y = in;
+      for (const Unit& unit : chain_)
+        y = unit.Forward(y, Activated::kByRelu,
+                         &unit == &chain_.back() ? kept : at::Tensor());
+      return Tensors{y};
     })[0];
   }
 
  private:
   struct Unit {
-    at::Tensor Forward(const at::Tensor& x) const {
-      return norm->Forward(conv->Forward(x));
+    at::Tensor Forward(const at::Tensor& x, Activated activated,
+                       const at::Tensor& residual = {}) const {
+      return conv->Forward(x, *norm, activated, residual);
     }
     Conv2d* conv = nullptr;
     FrozenBatchNorm2d* norm = nullptr;
@@ -107,7 +112,7 @@ ResNet::ResNet(int depth, int64_t width, bool dilate_last_stage)
 Tensors ResNet::Forward(Tensors images) const {
   for (at::Tensor& x : images) {
     // The maximum and ReLU commute, and pooling leaves a quarter to do.
-    x = at::max_pool2d(stem_norm_->Forward(stem_->Forward(x)),
+    x = at::max_pool2d(stem_->Forward(x, *stem_norm_, Activated::kNo),
                        /*kernel_size=*/3, /*stride=*/2, /*padding=*/1)
             .relu();
   }

@@ -4,6 +4,8 @@
 #include <limits>
 #include <vector>
 
+#include "worker/kernels/operations.h"
+
 namespace vla::nn {
 namespace {
 
@@ -52,30 +54,21 @@ at::Tensor Attend(const at::Tensor& queries, const KeyValues& memory,
     return Attend(queries, memory, CausalMask(tokens, tokens, queries.device()),
                   scoring);
   }
-  // `enable_gqa` is no use here: with a mask or in fp32 it can silently choose
-  // the kernel that stores every score.
+  if (!scoring.cap) {
+    return kernels::Attend(queries, memory.keys, memory.values,
+                           {.visible = visible,
+                            .causal = !visible.defined(),
+                            .scale = scoring.scale});
+  }
   const int64_t key_heads = memory.keys.size(1);
   const int64_t group = queries.size(1) / key_heads;
-  if (!visible.defined()) {
-    const auto for_each_head = [&](const at::Tensor& x) {
-      return x.unsqueeze(2).expand({-1, -1, group, -1, -1}).flatten(1, 2);
-    };
-    return at::scaled_dot_product_attention(queries, for_each_head(memory.keys),
-                                            for_each_head(memory.values), {}, 0,
-                                            /*is_causal=*/true, scoring.scale)
-        .transpose(1, 2)
-        .flatten(2);
-  }
   // A group's heads pass as further tokens, so the memory is not copied.
   const at::Tensor mask =
       (visible.size(1) == 1 ? visible : visible.repeat({1, group, 1}))
           .unsqueeze(1);
   const at::Tensor grouped =
       queries.unflatten(1, {key_heads, group}).flatten(2, 3);
-  return (scoring.cap ? AttendWithCap(grouped, memory, mask, scoring)
-                      : at::scaled_dot_product_attention(
-                            grouped, memory.keys, memory.values, mask, 0,
-                            /*is_causal=*/false, scoring.scale))
+  return AttendWithCap(grouped, memory, mask, scoring)
       .unflatten(2, {group, -1})
       .permute({0, 3, 1, 2, 4})
       .flatten(2);

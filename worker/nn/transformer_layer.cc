@@ -2,9 +2,9 @@
 
 #include <array>
 #include <cmath>
-#include <optional>
 
 #include "absl/strings/str_cat.h"
+#include "worker/kernels/operations.h"
 
 namespace vla::nn {
 namespace {
@@ -106,17 +106,11 @@ at::Tensor TransformerLayer::Project(int part, const at::Tensor& x) const {
 
 at::Tensor TransformerLayer::Attend(const at::Tensor& x,
                                     const at::Tensor& visible) const {
-  at::Tensor keys = x;
-  std::optional<at::Tensor> mask;
-  if (visible.defined()) {
-    keys = x.narrow(1, 0, visible.size(2)).contiguous();
-    mask = visible.unsqueeze(1);
-  }
-  return output_.Apply(at::scaled_dot_product_attention(
-                           Project(0, x), Project(1, keys), Project(2, keys),
-                           mask, training() ? shape_.dropout : 0)
-                           .transpose(1, 2)
-                           .flatten(2));
+  const at::Tensor keys =
+      visible.defined() ? x.narrow(1, 0, visible.size(2)).contiguous() : x;
+  return output_.Apply(kernels::Attend(
+      Project(0, x), Project(1, keys), Project(2, keys),
+      {.visible = visible, .dropout = training() ? shape_.dropout : 0}));
 }
 
 at::Tensor TransformerLayer::Mlp(const at::Tensor& x) const {
@@ -125,8 +119,8 @@ at::Tensor TransformerLayer::Mlp(const at::Tensor& x) const {
 
 at::Tensor TransformerLayer::EndBranch(const at::Tensor& x,
                                        const at::Tensor& scale) const {
-  return at::dropout(scale.defined() ? x * scale : x, shape_.dropout,
-                     training());
+  return kernels::Dropout(scale.defined() ? x * scale : x, shape_.dropout,
+                          training());
 }
 
 at::Tensor TransformerLayer::Forward(const at::Tensor& x,

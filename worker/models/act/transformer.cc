@@ -3,6 +3,7 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
+#include "worker/kernels/operations.h"
 #include "worker/nn/attention.h"
 #include "worker/nn/block.h"
 
@@ -67,7 +68,7 @@ class Transformer::Layer : public nn::Block {
   }
 
   at::Tensor Dropout(const at::Tensor& x) const {
-    return at::dropout(x, dropout_, training());
+    return kernels::Dropout(x, dropout_, training());
   }
 
   template <typename Branch>

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <string>
 
+#include "worker/kernels/operations.h"
 #include "worker/models/foreact/layers.h"
 #include "worker/nn/rotary.h"
 
@@ -45,12 +46,9 @@ class Transformer::Projections final : public nn::Module {
 
   at::Tensor AttendToText(const at::Tensor& x, const at::Tensor& text,
                           const at::Tensor& words) const {
-    return output_->Forward(
-        at::scaled_dot_product_attention(
-            Heads(0, x).transpose(1, 2), Heads(1, text).transpose(1, 2),
-            Heads(2, text).transpose(1, 2), words.unsqueeze(1).unsqueeze(1))
-            .transpose(1, 2)
-            .flatten(2));
+    return output_->Forward(kernels::Attend(
+        Heads(0, x).transpose(1, 2), Heads(1, text).transpose(1, 2),
+        Heads(2, text).transpose(1, 2), {.visible = words.unsqueeze(1)}));
   }
 
  private:

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "worker/kernels/operations.h"
 #include "worker/models/lm/generation.h"
 #include "worker/models/lm/token_weights.h"
 #include "worker/models/sources.h"
@@ -19,14 +20,14 @@ Prompts PromptsIn(const Batch& batch) {
 }
 
 Ids AsIds(const at::Tensor& row) {
-  const at::Tensor own = row.cpu().contiguous();
+  const at::Tensor own = (row.is_cpu() ? row : row.cpu()).contiguous();
   const auto* first = own.const_data_ptr<int64_t>();
   return {first, first + own.numel()};
 }
 
 // [n], from a value for each token that is learnt.
 at::Tensor SumBySample(const Batch& batch, const at::Tensor& values) {
-  return values.new_zeros({batch.at("lengths").size(0)})
+  return values.new_zeros({batch.at("host.lengths").size(0)})
       .index_add(0, batch.at("owners"), values * batch.at("weights"));
 }
 
@@ -134,7 +135,7 @@ Batch LanguageModel::Pack(std::span<const Conversation> conversations) const {
     truncated.push_back(length < std::ssize(transcript.ids) ? 1 : 0);
   }
   return {{"ids", at::tensor(ids)},
-          {"lengths", at::tensor(lengths)},
+          {"host.lengths", at::tensor(lengths)},
           {"truncated", at::tensor(truncated)},
           {"wanted", at::tensor(wanted)},
           {"owners", at::tensor(owners)},
@@ -259,8 +260,8 @@ std::vector<at::Tensor> LanguageModel::SupervisedSums(
   const at::Tensor& wanted = batch.at("wanted");
   const at::Tensor targets = batch.at("ids").index_select(0, wanted + 1);
   const at::Tensor logits = network_->PackedLogits(
-      batch.at("ids"), AsIds(batch.at("lengths")), wanted);
-  return {SumBySample(batch, -LogProbabilities(logits, targets)),
+      batch.at("ids"), AsIds(batch.at("host.lengths")), wanted);
+  return {SumBySample(batch, -kernels::LogProbabilities(logits, targets)),
           SumBySample(batch, (logits.argmax(1) == targets).to(at::kFloat))};
 }
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "worker/kernels/operations.h"
 #include "worker/models/sources.h"
 
 namespace vla::lm {
@@ -30,7 +31,7 @@ at::Device Network::device() const {
 
 at::Tensor Network::Logits(const at::Tensor& outputs) const {
   return (head_ ? head_->Forward(outputs)
-                : at::linear(outputs, decoder_->embedding().Values()))
+                : kernels::Linear(outputs, decoder_->embedding().Values()))
       .to(at::kFloat);
 }
 
@@ -79,7 +80,7 @@ at::Tensor Network::AnswerLogProbabilities(const Prompts& prompts,
       .wanted = wanted,
       .continued = groups};
   nn::Decoder::Cache cache;
-  const at::Tensor found = LogProbabilities(
+  const at::Tensor found = kernels::LogProbabilities(
       Logits(decoder_->Forward(std::vector{HeadPass(prompts), pass}, cache)[1]),
       answers.flatten().index_select(0, wanted));
   return found.new_zeros({rows * length})
@@ -101,10 +102,6 @@ at::Tensor Network::Step(const at::Tensor& ids, const at::Tensor& positions,
       .positions = positions.view({-1, 1, 1}),
       .visible = visible.unsqueeze(1)};
   return Logits(decoder_->Forward(pass, cache).squeeze(1));
-}
-
-at::Tensor LogProbabilities(const at::Tensor& logits, const at::Tensor& ids) {
-  return logits.log_softmax(1).gather(1, ids.unsqueeze(1)).squeeze(1);
 }
 
 }  // namespace vla::lm

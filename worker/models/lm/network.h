@@ -60,9 +60,6 @@ class Network : public nn::Module {
   nn::Linear* head_ = nullptr;
 };
 
-// [n], of the `ids` [n] under the `logits` [n, vocabulary].
-at::Tensor LogProbabilities(const at::Tensor& logits, const at::Tensor& ids);
-
 }  // namespace vla::lm
 
 #endif  // VLA_WORKER_MODELS_LM_NETWORK_H_

@@ -6,6 +6,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
+#include "worker/kernels/operations.h"
 
 namespace vla::wall_x {
 namespace {
@@ -240,8 +241,9 @@ std::vector<at::Tensor> Policy::LossCounts(const Batch& batch) const {
 
 at::Tensor Policy::Logits(const Batch& batch) const {
   Context context;
-  return at::linear(ReadPrompts(batch, batch.at(qwen::kLabelSlots), context),
-                    OutputTable())
+  return kernels::Linear(
+             ReadPrompts(batch, batch.at(qwen::kLabelSlots), context),
+             OutputTable())
       .to(at::kFloat);
 }
 
@@ -251,10 +253,10 @@ std::vector<at::Tensor> Policy::LossSums(const Batch& batch) const {
   if (config_.flow()) sums.push_back(flow_errors);
   if (HasLabels()) {
     const at::Tensor& labels = batch.at(qwen::kLabels);
-    const at::Tensor logits = at::linear(outputs, OutputTable()).to(at::kFloat);
-    sums.push_back(SumOverLabels(
-        batch,
-        at::cross_entropy_loss(logits, labels, {}, at::Reduction::None)));
+    const at::Tensor logits =
+        kernels::Linear(outputs, OutputTable()).to(at::kFloat);
+    sums.push_back(
+        SumOverLabels(batch, -kernels::LogProbabilities(logits, labels)));
     if (!config_.flow()) {
       sums.push_back(SumOverLabels(
           batch, (logits.argmax(1) == labels) & IsFastToken(labels)));
