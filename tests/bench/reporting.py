@@ -5,6 +5,7 @@ clocks can resolve: the daemons' processor time, and the rank's time outside its
 """
 
 import ctypes
+import os
 import statistics
 import time
 from pathlib import Path
@@ -64,9 +65,10 @@ def alone(setup: Setup, scratch: Path) -> Figures:
 def conclude(ours: Figures, theirs: Figures) -> str:
     median = statistics.median
     in_rank = max(0, 100 * (median(ours[BETWEEN]) - median(theirs[BETWEEN])) / median(theirs[STEP]))
+    daemons, cores = median(ours[DAEMONS]), len(os.sched_getaffinity(0))
     return (
-        f"cost, if the daemons hold up every core while they run: {median(ours[DAEMONS]):.2f}%"
-        f" + {in_rank:.2f}% in the rank = {median(ours[DAEMONS]) + in_rank:.2f}%; target < 1%"
+        f"cost: {in_rank + daemons / cores:.2f}% of the cores' time, and at most"
+        f" {in_rank + daemons:.2f}% if a daemon holds up all of them; target < 1%"
     )
 
 
