@@ -1,7 +1,6 @@
 // Runs parts of a job in this process, with no cluster, for `./dev bench` and
 // for profilers. Prints lines of JSON.
 #include <ATen/Parallel.h>
-#include <malloc.h>
 
 #include <cstdlib>
 #include <iostream>
@@ -206,8 +205,7 @@ absl::Status Measure(const std::vector<std::string>& words) {
 int main(int argc, char** argv) {
   // As in a rank that a worker has started.
   setenv("KMP_BLOCKTIME", "1", /*replace=*/0);
-  mallopt(M_MMAP_MAX, 0);
-  mallopt(M_TRIM_THRESHOLD, std::numeric_limits<int>::max());
+  vla::KeepFreedMemory();
 
   const std::vector<char*> arguments = absl::ParseCommandLine(argc, argv);
   const std::vector<std::string> words(arguments.begin(), arguments.end());

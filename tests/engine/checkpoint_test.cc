@@ -1,8 +1,5 @@
-#include <sys/resource.h>
-
-#include <csignal>
-
 #include "tests/support/engine.h"
+#include "tests/support/file_size_limit.h"
 
 namespace vla::test {
 namespace {
@@ -132,13 +129,10 @@ TEST_F(CheckpointTest, InferenceNeedsOnlyTheFolderAndNoOptimizer) {
 }
 
 TEST_F(CheckpointTest, AFailedSaveFailsTheRunAndLeavesNoCheckpoint) {
-  rlimit before = {};
-  getrlimit(RLIMIT_FSIZE, &before);
-  const rlimit small = {1000, before.rlim_max};
-  std::signal(SIGXFSZ, SIG_IGN);
-  setrlimit(RLIMIT_FSIZE, &small);
-  const Recorder resumed = Resume({Saved(5)});
-  setrlimit(RLIMIT_FSIZE, &before);
+  const Recorder resumed = [&] {
+    const FileSizeLimit limit(1000);
+    return Resume({Saved(5)});
+  }();
   EXPECT_THAT(ErrorOf(resumed.status), AllOf(HasSubstr("model.safetensors"),
                                              HasSubstr("File too large")));
   EXPECT_THAT(resumed.checkpoints, IsEmpty());

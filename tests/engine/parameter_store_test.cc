@@ -1,5 +1,6 @@
 // Every way to hold the parameters gives the same updates.
 #include "tests/support/engine.h"
+#include "tests/support/file_size_limit.h"
 #include "worker/nn/layers.h"
 #include "worker/train/learner.h"
 #include "worker/train/whole_parameters.h"
@@ -15,8 +16,11 @@ class ThreeBuckets : public nn::Module {
   at::Tensor third = AddParameter("third", {300'000}, nn::Constant(0));
 };
 
-TEST(WholeParametersTest, SumsWhateverEachPassTouched) {
-  const int size = HasRoomFor(2) ? 2 : 1;
+// Two ranks on CPUs share memory, and three send buckets.
+class WholeParametersTest : public ::testing::TestWithParam<int> {};
+
+TEST_P(WholeParametersTest, SumsWhateverEachPassTouched) {
+  const int size = HasRoomFor(GetParam()) ? GetParam() : 1;
   OnRanks(size, [&](const Collective& ranks) {
     const ThreeBuckets model;
     WholeParameters store(model, Must(ApplyGroups(model, {})), ranks);
@@ -44,6 +48,8 @@ TEST(WholeParametersTest, SumsWhateverEachPassTouched) {
     EXPECT_THAT(sums(), ElementsAre(0, 2, 0));
   });
 }
+
+INSTANTIATE_TEST_SUITE_P(Ranks, WholeParametersTest, ::testing::Values(2, 3));
 
 constexpr int64_t kChannels = 13;
 
@@ -166,6 +172,22 @@ TEST_P(StoreTest, ShardingAndRecomputationChangeOnlyRounding) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Ranks, StoreTest, ::testing::Values(1, 2, 3, 4));
+
+TEST(RankPairTest, GivesTheBitsOfRanksThatCannotShareMemory) {
+  if (!TestDevice().is_cpu()) GTEST_SKIP() << "is for CPUs";
+  const auto learn = [](bool paired) {
+    std::array<std::vector<double>, 2> results;
+    OnRanks(2, [&](const Collective& ranks) {
+      EXPECT_EQ(RankPair::Form(ranks, 1024, 1).has_value(), paired);
+      results.at(ranks.rank()) = Learn(ranks, "");
+    });
+    EXPECT_EQ(results[0], results[1]);
+    return results[0];
+  };
+  const std::vector<double> together = learn(/*paired=*/true);
+  const FileSizeLimit no_shared_memory(1000);
+  EXPECT_EQ(learn(/*paired=*/false), together);
+}
 
 TEST(RecomputationTest, RunsEveryNthBlockAgainIfAGradientPassesThroughIt) {
   Chain model;

@@ -62,6 +62,9 @@ absl::StatusOr<std::unique_ptr<RankProcess>> RankProcess::Start(
     command.environment["CUDA_VISIBLE_DEVICES"] = absl::StrJoin(gpu_uuids, ",");
   // Idle OpenMP threads would spin for 200 ms on cores that loaders need.
   if (!std::getenv("KMP_BLOCKTIME")) command.environment["KMP_BLOCKTIME"] = "1";
+  // A heap in huge pages, where the system gives them only on request.
+  if (!std::getenv("GLIBC_TUNABLES"))
+    command.environment["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1";
   VLA_ASSIGN_OR_RETURN(const pid_t pid, Spawn(command));
   if (orders.assignment().evaluation().shared()) LowerPriority(pid);
 

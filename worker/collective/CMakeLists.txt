@@ -1,4 +1,4 @@
-vla_library(vla_collective TORCH SOURCES collective.cc gloo.cc paired_rows.cc LINKS vla_base)
+vla_library(vla_collective TORCH SOURCES collective.cc gloo.cc rank_pair.cc LINKS vla_base)
 target_include_directories(vla_collective SYSTEM BEFORE PRIVATE gloo_stand_ins)
 if(VLA_CUDA)
   target_sources(vla_collective PRIVATE nccl.cc)

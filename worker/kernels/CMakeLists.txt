@@ -9,7 +9,7 @@ vla_library(vla_kernels TORCH
 function(vla_routines name lanes)
   vla_library(vla_${name}
     SOURCES simd/attention.cc simd/patches.cc simd/products.cc simd/routines.cc simd/rows.cc
-            simd/winograd.cc
+            simd/winograd.cc simd/winograd_gradient.cc
     LINKS vla_kernel_threads)
   target_compile_definitions(vla_${name} PRIVATE VLA_ISA=${name} VLA_LANES=${lanes})
   target_compile_options(vla_${name} PRIVATE -O3 -ffp-contract=fast -mfma ${ARGN})

@@ -1,5 +1,3 @@
-#include <malloc.h>
-
 #include <algorithm>
 #include <array>
 #include <cerrno>
@@ -7,21 +5,14 @@
 #include <cstdlib>
 #include <cstring>
 #include <iostream>
-#include <limits>
 
 #include "absl/strings/match.h"
 #include "common/job/job_state.h"
 #include "worker/rank/commands.h"
+#include "worker/train/device.h"
 
 namespace vla {
 namespace {
-
-// By default every large tensor is mapped, faulted in and unmapped again in
-// every step.
-void KeepFreedMemory() {
-  mallopt(M_MMAP_MAX, 0);
-  mallopt(M_TRIM_THRESHOLD, std::numeric_limits<int>::max());
-}
 
 // Whether the same job on the same files would fail the same way.
 bool IsPermanent(const absl::Status& status) {

@@ -4,15 +4,22 @@
 #include <ATen/Version.h>
 #include <c10/core/StreamGuard.h>
 #include <c10/core/impl/VirtualGuardImpl.h>
+#include <malloc.h>
 #include <torch/version.h>
 
 #include <cstdlib>
+#include <limits>
 #include <mutex>
 #include <utility>
 
 #include "worker/models/host_entries.h"
 
 namespace vla {
+
+void KeepFreedMemory() {
+  mallopt(M_MMAP_MAX, 0);
+  mallopt(M_TRIM_THRESHOLD, std::numeric_limits<int>::max());
+}
 
 absl::StatusOr<at::Device> SetUpDevice(const v1::Job& job, int gpu_index) {
   at::set_num_threads(job.resources().threads());

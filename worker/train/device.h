@@ -19,6 +19,10 @@
 
 namespace vla {
 
+// For the whole process. By default every large tensor is mapped, faulted in
+// and unmapped again in every step.
+void KeepFreedMemory();
+
 // Sets this process's threads and kernels as the resolved job says, and returns
 // the device to train on. Call it before any other use of LibTorch.
 absl::StatusOr<at::Device> SetUpDevice(const v1::Job& job, int gpu_index);

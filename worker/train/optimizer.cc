@@ -1,5 +1,6 @@
 #include "worker/train/optimizer.h"
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -20,6 +21,29 @@ bool ShareAStretch(const Trained& first, const Trained& next) {
              distance;
 }
 
+at::Tensor MomentsOf(const ParameterStore& store, int which) {
+  return store.pair() ? store.pair()->moments().at(which)
+                      : at::zeros_like(store.gradients());
+}
+
+// In two stages, because one float sum of millions of terms loses digits.
+at::Tensor NormsOfRows(const at::Tensor& gradients) {
+  return at::linalg_vector_norm(gradients.view({-1, ParameterStore::kRowSize}),
+                                2, 1);
+}
+
+at::Tensor NormsOfRows(const RankPair& pair) {
+  constexpr int64_t kRow = ParameterStore::kRowSize;
+  at::Tensor norms = at::zeros({pair.gradients().numel() / kRow});
+  if (pair.end() > pair.begin()) {
+    norms.slice(0, pair.begin() / kRow, pair.end() / kRow)
+        .copy_(
+            NormsOfRows(pair.gradients().slice(0, pair.begin(), pair.end())));
+  }
+  pair.ranks().StartSum(norms)();
+  return norms;
+}
+
 }  // namespace
 
 Optimizer::Optimizer(const ParameterStore& store, v1::TrainSettings settings,
@@ -27,8 +51,8 @@ Optimizer::Optimizer(const ParameterStore& store, v1::TrainSettings settings,
     : store_(store),
       settings_(std::move(settings)),
       shards_(std::move(shards)),
-      means_(at::zeros_like(store.gradients())),
-      squares_(at::zeros_like(means_)),
+      means_(MomentsOf(store, 0)),
+      squares_(MomentsOf(store, 1)),
       updates_(at::zeros({}, means_.options().dtype(at::kLong))) {
   if (settings_.has_ema()) averages_ = at::zeros_like(means_);
   const Trained* first = nullptr;
@@ -45,26 +69,27 @@ Optimizer::Optimizer(const ParameterStore& store, v1::TrainSettings settings,
 }
 
 void Optimizer::AddStretch(const Trained& first, int64_t end) {
-  const auto part_of = [&](const at::Tensor& row) {
-    return row.slice(0, first.offset, end);
-  };
+  const at::Tensor values =
+      first.slice.values.as_strided({end - first.offset}, {1});
+  if (averages_.defined())
+    averaged_.emplace_back(values, averages_.slice(0, first.offset, end));
+  int64_t begin = first.offset;
+  if (const std::optional<RankPair>& pair = store_.pair()) {
+    begin = std::max(begin, pair->begin());
+    end = std::min(end, pair->end());
+    if (begin >= end) return;
+  }
   Group& group = groups_[first.rates];
-  group.values.push_back(
-      first.slice.values.as_strided({end - first.offset}, {1}));
-  group.gradients.push_back(part_of(store_.gradients()));
-  group.means.push_back(part_of(means_));
-  group.squares.push_back(part_of(squares_));
-  if (averages_.defined()) group.averages.push_back(part_of(averages_));
+  group.values.push_back(values.narrow(0, begin - first.offset, end - begin));
+  group.gradients.push_back(store_.gradients().slice(0, begin, end));
+  group.means.push_back(means_.slice(0, begin, end));
+  group.squares.push_back(squares_.slice(0, begin, end));
 }
 
 at::Tensor Optimizer::GradientNorm() const {
-  // In two stages, because one float sum of millions of terms loses digits.
-  const at::Tensor squares =
-      at::linalg_vector_norm(
-          store_.gradients().view({-1, ParameterStore::kRowSize}), 2, 1)
-          .to(at::kDouble)
-          .square()
-          .sum();
+  const at::Tensor norms = store_.pair() ? NormsOfRows(*store_.pair())
+                                         : NormsOfRows(store_.gradients());
+  const at::Tensor squares = norms.to(at::kDouble).square().sum();
   shards_.StartSum(squares)();
   return squares.sqrt();
 }
@@ -88,6 +113,7 @@ at::Tensor Optimizer::Step(double rate_factor) {
                       rates.weight_decay, adam.eps(), /*amsgrad=*/false,
                       /*maximize=*/false, divisor, skip);
   }
+  if (store_.pair()) store_.pair()->ExchangeValues();
   if (averages_.defined()) UpdateAverage(finite);
   return norm;
 }
@@ -98,10 +124,8 @@ void Optimizer::UpdateAverage(const at::Tensor& finite) const {
                                                    : at::ones_like(count);
   const at::Tensor share =
       ((1 - most.clamp_max(settings_.ema().decay())) * finite).to(at::kFloat);
-  for (const auto& [rates, group] : groups_) {
-    for (size_t i = 0; i < group.values.size(); ++i)
-      group.averages[i].lerp_(group.values[i], share);
-  }
+  for (const auto& [values, averages] : averaged_)
+    averages.lerp_(values, share);
 }
 
 TensorSlices Optimizer::State() const {

@@ -2,6 +2,7 @@
 #define VLA_WORKER_TRAIN_OPTIMIZER_H_
 
 #include <map>
+#include <utility>
 #include <vector>
 
 #include "worker/collective/collective.h"
@@ -10,7 +11,8 @@
 namespace vla {
 
 // Fused AdamW with global clipping, and the moving average of its results, on a
-// rank's slices. It never waits for the device.
+// rank's slices. It never waits for the device. A RankPair shares the work,
+// with the same result.
 class Optimizer {
  public:
   // `store` outlives the optimizer. `shards` hold the other slices.
@@ -34,7 +36,6 @@ class Optimizer {
     nn::Tensors gradients;
     nn::Tensors means;
     nn::Tensors squares;
-    nn::Tensors averages;
   };
 
   void AddStretch(const ParameterStore::Trained& first, int64_t end);
@@ -49,6 +50,8 @@ class Optimizer {
   at::Tensor averages_;
   at::Tensor updates_;
   std::map<Rates, Group> groups_;
+  // Stretches of the values, with their averages.
+  std::vector<std::pair<at::Tensor, at::Tensor>> averaged_;
 };
 
 }  // namespace vla

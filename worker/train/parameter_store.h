@@ -3,11 +3,13 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
+#include "worker/collective/rank_pair.h"
 #include "worker/nn/block.h"
 #include "worker/train/device.h"
 #include "worker/train/parameter_groups.h"
@@ -80,6 +82,8 @@ class ParameterStore {
   const TensorSlices& frozen() const { return frozen_; }
   // One row, with zeros between the slices. The sum, after EndUpdate().
   const at::Tensor& gradients() const { return gradients_; }
+  // If there is one, the gradients and the trained values are its rows.
+  const std::optional<RankPair>& pair() const { return pair_; }
 
   // The slices of a row that is laid out as gradients() is, by prefix + name.
   TensorSlices SlicesOf(const at::Tensor& row,
@@ -95,6 +99,7 @@ class ParameterStore {
   std::vector<Trained> trained_;
   TensorSlices frozen_;
   at::Tensor gradients_;
+  std::optional<RankPair> pair_;
 
  private:
   nn::Tensors hooked_;

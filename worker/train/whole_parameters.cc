@@ -28,11 +28,12 @@ WholeParameters::WholeParameters(const nn::Module& model,
   std::erase_if(weights, [&](const nn::Weight& weight) {
     return frozen_.contains(weight.name);
   });
-  pair_ = PairedRows::Create(ranks_, RoundUp(size, kRowSize));
-  gradients_ = pair_ ? pair_->own()
+  pair_ = RankPair::Form(ranks_, RoundUp(size, kRowSize), kRowSize);
+  gradients_ = pair_ ? pair_->gradients()
                      : at::zeros({RoundUp(size, kRowSize)},
                                  at::device(ranks_.device()).dtype(at::kFloat));
-  const at::Tensor values = at::zeros_like(gradients_);
+  const at::Tensor values =
+      pair_ ? pair_->values() : at::zeros_like(gradients_);
 
   int64_t end = 0;
   int64_t bucket_begin = 0;
@@ -97,7 +98,7 @@ void WholeParameters::EndUpdate() {
     if (!slot.filled) slot.gradient.zero_();
   }
   if (pair_) {
-    pair_->Sum();
+    pair_->SumGradients();
     return;
   }
   while (in_flight_.size() < buckets_.size()) SendNextBucket();

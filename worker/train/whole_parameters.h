@@ -1,11 +1,9 @@
 #ifndef VLA_WORKER_TRAIN_WHOLE_PARAMETERS_H_
 #define VLA_WORKER_TRAIN_WHOLE_PARAMETERS_H_
 
-#include <optional>
 #include <vector>
 
 #include "worker/collective/collective.h"
-#include "worker/collective/paired_rows.h"
 #include "worker/train/parameter_store.h"
 
 namespace vla {
@@ -13,7 +11,7 @@ namespace vla {
 // Every rank holds everything. The trained parameters lie end to end, in the
 // order in which backward reaches them. In a rank's last pass each bucket of
 // their gradients is sent off once it is complete, while backward goes on.
-// Two ranks on one host's CPUs sum them in shared memory instead.
+// Where the ranks can form a RankPair, that sums them instead.
 class WholeParameters final : public ParameterStore {
  public:
   // Collective. Gives the model new, unfilled memory.
@@ -43,7 +41,6 @@ class WholeParameters final : public ParameterStore {
   void SendNextBucket();
 
   Collective ranks_;
-  std::optional<PairedRows> pair_;
   std::vector<Slot> slots_;
   std::vector<Bucket> buckets_;
   bool last_pass_ = false;

@@ -1,14 +1,14 @@
-#include "worker/collective/paired_rows.h"
+#include "worker/collective/rank_pair.h"
 
 #include <ATen/Parallel.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 
-#include <array>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "common/base/random.h"
 
 namespace vla {
@@ -22,11 +22,10 @@ Descriptor OpenTogether(const Collective& ranks) {
   Descriptor memory;
   if (creates)
     memory.Reset(shm_open(name.c_str(), O_RDWR | O_CREAT | O_EXCL, 0600));
+  const absl::Cleanup unlink = [&] { shm_unlink(name.c_str()); };
   ranks.Barrier();
   if (!creates) memory.Reset(shm_open(name.c_str(), O_RDWR, 0));
-  const int64_t opened = ranks.Sum(memory.valid());
-  if (creates) shm_unlink(name.c_str());
-  if (opened < ranks.size()) memory.Reset();
+  if (ranks.Sum(memory.valid()) < ranks.size()) memory.Reset();
   return memory;
 }
 
@@ -38,8 +37,8 @@ at::Tensor SharedZeros(const Collective& ranks, int64_t size) {
   // Or a full /dev/shm would end the rank when it first writes.
   void* data = posix_fallocate(memory.get(), 0, bytes) != 0
                    ? MAP_FAILED
-                   : mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
-                          MAP_SHARED | MAP_POPULATE, memory.get(), 0);
+                   : mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED,
+                          memory.get(), 0);
   at::Tensor zeros;
   if (data != MAP_FAILED) {
     zeros = at::from_blob(
@@ -50,29 +49,41 @@ at::Tensor SharedZeros(const Collective& ranks, int64_t size) {
 
 }  // namespace
 
-std::optional<PairedRows> PairedRows::Create(const Collective& ranks,
-                                             int64_t size) {
+RankPair::RankPair(Collective ranks) : ranks_(std::move(ranks)) {}
+
+std::optional<RankPair> RankPair::Form(const Collective& ranks, int64_t size,
+                                       int64_t unit) {
   if (ranks.size() != 2 || !ranks.device().is_cpu()) return std::nullopt;
-  std::array<at::Tensor, 2> rows;
-  for (at::Tensor& row : rows) {
-    row = SharedZeros(ranks, size);
-    if (!row.defined()) return std::nullopt;
+  RankPair pair(ranks);
+  for (auto* rows : {&pair.gradients_, &pair.values_, &pair.moments_}) {
+    for (at::Tensor& row : *rows) {
+      row = SharedZeros(ranks, size);
+      if (!row.defined()) return std::nullopt;
+    }
   }
-  return PairedRows(ranks, rows[ranks.rank()], rows[1 - ranks.rank()]);
+  const int64_t middle = size / unit / 2 * unit;
+  pair.begin_ = ranks.rank() == 0 ? 0 : middle;
+  pair.end_ = ranks.rank() == 0 ? middle : size;
+  return pair;
 }
 
-PairedRows::PairedRows(Collective ranks, at::Tensor own, at::Tensor other)
-    : ranks_(std::move(ranks)),
-      own_(std::move(own)),
-      other_(std::move(other)) {}
+at::Tensor RankPair::OwnHalf(const at::Tensor& row) const {
+  return row.slice(0, begin_, end_);
+}
 
-void PairedRows::Sum() const {
+void RankPair::SumGradients() const {
   // A piece is copied while it is still in the cache.
-  const int64_t piece = int64_t{at::get_num_threads()} << 16;
-  const std::vector<at::Tensor> own = ranks_.OwnSlice(own_).split(piece);
-  const std::vector<at::Tensor> other = ranks_.OwnSlice(other_).split(piece);
+  const int64_t piece = int64_t{at::get_num_threads()} << 15;
+  const std::vector<at::Tensor> first = OwnHalf(gradients_[0]).split(piece);
+  const std::vector<at::Tensor> second = OwnHalf(gradients_[1]).split(piece);
   ranks_.Barrier();
-  for (size_t i = 0; i < own.size(); ++i) other[i].copy_(own[i].add_(other[i]));
+  for (size_t i = 0; i < first.size(); ++i)
+    second[i].copy_(first[i].add_(second[i]));
+  ranks_.Barrier();
+}
+
+void RankPair::ExchangeValues() const {
+  OwnHalf(values_[1 - ranks_.rank()]).copy_(OwnHalf(values()));
   ranks_.Barrier();
 }
 
