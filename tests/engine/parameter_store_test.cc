@@ -27,7 +27,13 @@ TEST_P(WholeParametersTest, SumsWhateverEachPassTouched) {
     PhaseClock clock(ranks.device());
     const auto sums = [&] {
       std::vector<double> means;
-      for (const auto& [name, slice] : store.SlicesOf(store.gradients()))
+      const at::Tensor whole = store.gradients().clone();
+      if (const auto& pair = store.pair()) {
+        whole.slice(0, 0, pair->begin()).zero_();
+        whole.slice(0, pair->end()).zero_();
+        ranks.StartSum(whole)();
+      }
+      for (const auto& [name, slice] : store.SlicesOf(whole))
         means.push_back(slice.values.mean(at::kDouble).item<double>());
       return means;
     };

@@ -1,12 +1,10 @@
 #include "worker/collective/rank_pair.h"
 
-#include <ATen/Parallel.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 
 #include <string>
 #include <utility>
-#include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "common/base/random.h"
@@ -72,14 +70,8 @@ at::Tensor RankPair::OwnHalf(const at::Tensor& row) const {
 }
 
 void RankPair::SumGradients() const {
-  // A piece is copied while it is still in the cache.
-  const int64_t piece = int64_t{at::get_num_threads()} << 15;
-  const std::vector<at::Tensor> first = OwnHalf(gradients_[0]).split(piece);
-  const std::vector<at::Tensor> second = OwnHalf(gradients_[1]).split(piece);
   ranks_.Barrier();
-  for (size_t i = 0; i < first.size(); ++i)
-    second[i].copy_(first[i].add_(second[i]));
-  ranks_.Barrier();
+  OwnHalf(gradients()).add_(OwnHalf(gradients_[1 - ranks_.rank()]));
 }
 
 void RankPair::ExchangeValues() const {

@@ -34,7 +34,8 @@ class RankPair {
   // The two have these in common.
   const std::array<at::Tensor, 2>& moments() const { return moments_; }
 
-  // Collective. Replaces both ranks' gradients by their sum.
+  // Collective. Adds the other's gradients to this rank's half of its own. The
+  // rest must not change until the ranks have met again.
   void SumGradients() const;
   // Collective. Gives each rank the other's half of the values.
   void ExchangeValues() const;

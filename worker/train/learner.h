@@ -86,7 +86,7 @@ class Learner {
 
   const RankGroups& groups() const { return groups_; }
   TrainingState State() const;
-  // Those of the last update, clipped.
+  // Those of the last update, clipped. REQUIRES: the ranks are no RankPair.
   TensorSlices Gradients() const {
     return store_->SlicesOf(store_->gradients());
   }

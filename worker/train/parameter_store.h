@@ -82,7 +82,8 @@ class ParameterStore {
   const TensorSlices& frozen() const { return frozen_; }
   // One row, with zeros between the slices. The sum, after EndUpdate().
   const at::Tensor& gradients() const { return gradients_; }
-  // If there is one, the gradients and the trained values are its rows.
+  // If there is one, the gradients and the trained values are its rows, and
+  // only this rank's half of the gradients is the sum.
   const std::optional<RankPair>& pair() const { return pair_; }
 
   // The slices of a row that is laid out as gradients() is, by prefix + name.
