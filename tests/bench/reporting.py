@@ -58,7 +58,9 @@ def alone(setup: Setup, scratch: Path) -> Figures:
     count = setup.steps or STEPS
     # The loader would rest during the last ones.
     job = *setup.job("reporting"), f"train.steps={WARMUP + count + 4}"
-    steps = output_of(BIN / "vla-measure", "train", *job, f"--cache={scratch}", "--print_at_end")
+    # As a worker starts a rank.
+    measure = "env", "GLIBC_TUNABLES=glibc.malloc.hugetlb=1", BIN / "vla-measure"
+    steps = output_of(*measure, "train", *job, f"--cache={scratch}", "--print_at_end")
     return step_figures(steps[WARMUP:][:count])
 
 

@@ -378,9 +378,9 @@ absl::Status Train(const Run& run) {
     }
   }
   FrozenEncodings encodings(run, *model, *learner);
-  VLA_RETURN_IF_ERROR(
-      Trainer(run, plan, loader, *learner, encodings, writer ? &*writer : nullptr)
-          .TrainFrom(done + 1));
+  VLA_RETURN_IF_ERROR(Trainer(run, plan, loader, *learner, encodings,
+                              writer ? &*writer : nullptr)
+                          .TrainFrom(done + 1));
   // A rank that left early would look like a failure to one that is not done.
   run.ranks.Barrier();
   return absl::OkStatus();
