@@ -87,7 +87,8 @@ def has_torch(entry: dict[str, str]) -> bool:
 
 def precompile(entries: list[dict[str, str]], options: argparse.Namespace) -> Path:
     """HEADERS, for files that all have LibTorch or all do not."""
-    entry = max(entries, key=lambda entry: (entry["command"].count(" -I"), len(entry["command"])))
+    with_schema = [entry for entry in entries if "/generated" in entry["command"]]
+    entry = max(with_schema, key=lambda entry: len(entry["command"]))
     flags = [flag for flag in clang_flags(entry["command"], options.prefix) if flag[:2] != "-D"]
     flags += ["-DNDEBUG", "-DPROTOBUF_USE_DLLS", "-fpch-instantiate-templates"]
     flags += ["-DVLA_WITH_TORCH"] if has_torch(entry) else []

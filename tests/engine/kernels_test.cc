@@ -57,7 +57,7 @@ class KernelsTest : public ::testing::TestWithParam<int> {
 };
 
 TEST_P(KernelsTest, LinearAgrees) {
-  for (const auto& [rows, inputs, outputs] : {std::array{4, 1, 1},
+  for (const auto& [rows, inputs, outputs] : {std::array<int, 3>{4, 1, 1},
                                               {7, 3, 17},
                                               {53, 40, 65},
                                               {101, 799, 333},
@@ -121,7 +121,7 @@ TEST_P(KernelsTest, ConvolutionsAgree) {
 
 TEST_P(KernelsTest, AttentionAgrees) {
   for (const auto& [tokens, size, group] :
-       {std::array{5, 6, 1}, {67, 32, 3}, {203, 72, 2}}) {
+       {std::array<int, 3>{5, 6, 1}, {67, 32, 3}, {203, 72, 2}}) {
     const auto heads = [&](int64_t count) {
       return at::randn({2, tokens, count, size}).transpose(1, 2);
     };

@@ -8,6 +8,7 @@
 #include <array>
 #include <cstdint>
 #include <cstring>
+#include <numbers>
 
 #include "worker/kernels/routines.h"
 #include "worker/kernels/threads.h"
@@ -88,11 +89,13 @@ inline Floats Exp(Floats x) {
   // Adding this rounds to an integer, and leaves that in the low bits.
   constexpr float kRounder = 0x1.8p23F;
   const Floats bounded = AtMost(AtLeast(x, Splat(-kLimit)), Splat(kLimit));
-  const Floats shifted = bounded * 0x1.715476p0F + kRounder;
+  const Floats shifted = bounded * std::numbers::log2e_v<float> + kRounder;
   const Floats doublings = shifted - kRounder;
-  // The logarithm of 2, in two parts.
-  const Floats rest =
-      bounded - doublings * 0x1.62e4p-1F - doublings * 0x1.7f7d1cp-20F;
+  // The logarithm of 2, in two parts. The fused product with the first is
+  // exact.
+  constexpr float kLog = std::numbers::ln2_v<float>;
+  constexpr auto kLogRest = static_cast<float>(std::numbers::ln2 - kLog);
+  const Floats rest = bounded - doublings * kLog - doublings * kLogRest;
   Floats series = Splat(1.0F / 5040);
   for (const float term :
        {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F})
