@@ -12,6 +12,8 @@ namespace vla {
 namespace {
 
 constexpr absl::Duration kRetryInterval = absl::Milliseconds(200);
+// A message wakes several threads on both sides, so quick steps share one.
+constexpr absl::Duration kStepInterval = absl::Milliseconds(250);
 constexpr size_t kMessageBytes = 1 << 20;
 
 }  // namespace
@@ -33,6 +35,7 @@ void CoordinatorLink::Send(v1::WorkerReport report) {
   report.set_time_ms(absl::ToUnixMillis(absl::Now()));
   const absl::MutexLock lock(mutex_);
   report.set_sequence(++last_sequence_);
+  if (!report.rank().has_step()) last_urgent_ = last_sequence_;
   outbox_.push_back(std::move(report));
 }
 
@@ -122,9 +125,17 @@ void CoordinatorLink::WriteReports(Stream& stream,
     mutex_.AssertReaderHeld();
     return context_ == nullptr || written < last_sequence_ || !gpus_.empty();
   };
+  const auto cannot_wait = [&] {
+    mutex_.AssertReaderHeld();
+    return context_ == nullptr || written < last_urgent_;
+  };
+  absl::Time steps_due = absl::InfinitePast();
   while (stream.Write(message)) {
     message.Clear();
     const absl::MutexLock lock(mutex_, absl::Condition(&has_work));
+    // As a timeout, so that a clock that is set back holds up nothing.
+    mutex_.AwaitWithTimeout(absl::Condition(&cannot_wait),
+                            std::min(steps_due - absl::Now(), kStepInterval));
     if (context_ == nullptr) return;
     for (v1::GpuUse& gpu : std::exchange(gpus_, {}))
       *message.add_gpus() = std::move(gpu);
@@ -136,7 +147,11 @@ void CoordinatorLink::WriteReports(Stream& stream,
       *message.add_reports() = report;
       ++written;
       bytes += report.ByteSizeLong();
-      if (bytes > kMessageBytes) break;
+      if (report.rank().has_step()) steps_due = absl::Now() + kStepInterval;
+      if (bytes > kMessageBytes) {
+        steps_due = absl::InfinitePast();
+        break;
+      }
     }
   }
 }

@@ -27,7 +27,7 @@ class CoordinatorLink {
                   std::function<void()> on_change);
   ~CoordinatorLink();
 
-  // Numbers and dates the report.
+  // Numbers and dates the report. That of a step may wait a moment for more.
   void Send(v1::WorkerReport report);
   // Replaces figures that have not gone out yet.
   void SendGpus(std::vector<v1::GpuUse> gpus);
@@ -55,6 +55,8 @@ class CoordinatorLink {
   mutable absl::Mutex mutex_;
   std::deque<v1::WorkerReport> outbox_ ABSL_GUARDED_BY(mutex_);
   int64_t last_sequence_ ABSL_GUARDED_BY(mutex_) = 0;
+  // The last that is not of a step.
+  int64_t last_urgent_ ABSL_GUARDED_BY(mutex_) = 0;
   std::optional<v1::WorkerOrders> orders_ ABSL_GUARDED_BY(mutex_);
   std::vector<v1::GpuUse> gpus_ ABSL_GUARDED_BY(mutex_);
   absl::Status refusal_ ABSL_GUARDED_BY(mutex_);
