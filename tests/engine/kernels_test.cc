@@ -57,12 +57,15 @@ class KernelsTest : public ::testing::TestWithParam<int> {
 };
 
 TEST_P(KernelsTest, LinearAgrees) {
-  for (const auto& [rows, inputs, outputs] : {std::array<int, 3>{4, 1, 1},
-                                              {7, 3, 17},
-                                              {53, 40, 65},
-                                              {101, 799, 333},
-                                              {420, 64, 128},
-                                              {5, 385, 700}}) {
+  for (const auto& sizes : {std::array<int, 3>{4, 1, 1},
+                            {7, 3, 17},
+                            {53, 40, 65},
+                            {101, 799, 333},
+                            {420, 64, 128},
+                            {5, 385, 700}}) {
+    const int64_t rows = sizes[0];
+    const int64_t inputs = sizes[1];
+    const int64_t outputs = sizes[2];
     SCOPED_TRACE(absl::StrCat(rows, " x ", inputs, " x ", outputs));
     ExpectAgreement([](const Operands& x) { return Linear(x[0], x[1], x[2]); },
                     {at::randn({1, rows, inputs}), at::randn({outputs, inputs}),
@@ -120,8 +123,11 @@ TEST_P(KernelsTest, ConvolutionsAgree) {
 }
 
 TEST_P(KernelsTest, AttentionAgrees) {
-  for (const auto& [tokens, size, group] :
+  for (const auto& sizes :
        {std::array<int, 3>{5, 6, 1}, {67, 32, 3}, {203, 72, 2}}) {
+    const int64_t tokens = sizes[0];
+    const int64_t size = sizes[1];
+    const int64_t group = sizes[2];
     const auto heads = [&](int64_t count) {
       return at::randn({2, tokens, count, size}).transpose(1, 2);
     };
@@ -141,7 +147,7 @@ TEST_P(KernelsTest, AttentionAgrees) {
       SCOPED_TRACE(tokens);
       ExpectAgreement(
           [&](const Operands& x) { return Attend(x[0], x[1], x[2], options); },
-          {heads(2 * int64_t{group}), heads(2), heads(2)});
+          {heads(2 * group), heads(2), heads(2)});
     }
   }
 }
