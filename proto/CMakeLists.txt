@@ -25,8 +25,8 @@ endfunction()
 
 # All that the engine sees.
 vla_proto_library(vla_schema
-  PROTOS checkpoint data evaluation job models/act models/foreact models/gemma models/gr1
-         models/lingbot models/lm models/pi0 models/qwen models/siglip models/wall_x
+  PROTOS checkpoint command data evaluation job models/act models/foreact models/gemma
+         models/gr1 models/lingbot models/lm models/pi0 models/qwen models/siglip models/wall_x
          pretrained progress rules sampling
   LINKS vla_foundation)
 vla_proto_library(vla_messages PROTOS coordinator serving state worker LINKS vla_schema)
