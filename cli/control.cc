@@ -6,10 +6,14 @@
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/follow.h"
+#include "cli/groups.h"
 #include "cli/json.h"
 #include "cli/progress.h"
+#include "cli/selection.h"
+#include "cli/web_page.h"
 #include "common/base/random.h"
 #include "common/base/text.h"
+#include "common/job/command.h"
 #include "common/job/job_file.h"
 #include "common/job/job_state.h"
 #include "utf8_validity.h"
@@ -38,8 +42,12 @@ absl::Status Watch(Client& client, const std::string& id, std::FILE* out) {
     if (job.has_best()) closing.Say("Best: " + DescribeBest(job));
     if (job.failed_evaluations() > 0)
       closing.Say(DescribeFailedEvaluations(job) + ".");
-    closing.Say("Checkpoints: " + job.checkpoint_dir());
-    closing.Say(absl::StrCat("Next: vlactl export ", id, " --to DIR"));
+    if (job.job().has_command()) {
+      closing.Say("Folder: " + job.checkpoint_dir());
+    } else {
+      closing.Say("Checkpoints: " + job.checkpoint_dir());
+      closing.Say(absl::StrCat("Next: vlactl export ", id, " --to DIR"));
+    }
   }
   return Outcome(job);
 }
@@ -65,9 +73,18 @@ absl::Status PrintNotices(Client& client, const v1::JobStatus& job) {
 }  // namespace
 
 absl::Status SubmitCommand(Client& client, const Options& options) {
+  std::vector<std::string> overrides = options.overrides;
+  if (options.group && !IsIdentifier(*options.group)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("--group ", Quoted(*options.group), ": give 1 to ",
+                     kMaxIdentifierBytes, " letters, digits, - and _"));
+  }
+  if (options.group) overrides.push_back("group=" + *options.group);
+  if (!options.sweeps.empty()) return SubmitSweep(client, options, overrides);
   v1::SubmitJobRequest request;
   VLA_ASSIGN_OR_RETURN(*request.mutable_job(),
-                       ReadJobFile(options.job_file, options.overrides));
+                       ReadJobFile(options.job_file, overrides));
+  if (client.is_local()) InheritPath(*request.mutable_job());
   request.set_submission_key(options.submission_key.empty()
                                  ? RandomHex(16)
                                  : Printable(options.submission_key));
@@ -81,6 +98,8 @@ absl::Status SubmitCommand(Client& client, const Options& options) {
     std::cout << job.id() << '\n' << std::flush;
   }
   // Standard output has the id and nothing else.
+  std::cerr << "Web page: " + DescribeWebPage(client, JobsRoute({&job, 1}))
+            << '\n';
   if (options.watch) return Watch(client, job.id(), stderr);
   // The cluster can never run it.
   if (job.state() == v1::JOB_STATE_FAILED && job.attempt() == 0)
@@ -89,7 +108,9 @@ absl::Status SubmitCommand(Client& client, const Options& options) {
 }
 
 absl::Status WaitCommand(Client& client, const Options& options) {
-  VLA_ASSIGN_OR_RETURN(v1::JobStatus job, client.GetJob(options.job));
+  VLA_ASSIGN_OR_RETURN(const Selection chosen, SelectJobs(client, options));
+  if (!chosen.single) return WaitForAll(client, chosen.jobs, options.json);
+  v1::JobStatus job = chosen.jobs[0];
   LeaveRunningOnInterrupt(job.id());
   VLA_ASSIGN_OR_RETURN(job, Follow(client, job.id(), [](const auto&) {}));
   if (options.json) PrintJson(AsJson(job));
@@ -97,7 +118,9 @@ absl::Status WaitCommand(Client& client, const Options& options) {
 }
 
 absl::Status WatchCommand(Client& client, const Options& options) {
-  VLA_ASSIGN_OR_RETURN(v1::JobStatus job, client.GetJob(options.job));
+  VLA_ASSIGN_OR_RETURN(const Selection chosen, SelectJobs(client, options));
+  if (!chosen.single) return WatchAll(client, chosen.jobs, options.json);
+  v1::JobStatus job = chosen.jobs[0];
   if (!options.json) return Watch(client, job.id(), stdout);
   LeaveRunningOnInterrupt(job.id());
   VLA_ASSIGN_OR_RETURN(job, Follow(client, job.id(), [](const auto& update) {
@@ -194,9 +217,17 @@ absl::Status RemoveCommand(Client& client, const Options& options) {
 }
 
 absl::Status CancelCommand(Client& client, const Options& options) {
-  if (options.evaluation) return CancelEvaluation(client, options);
+  VLA_ASSIGN_OR_RETURN(const Selection chosen, SelectJobs(client, options));
+  if (options.evaluation) {
+    if (!chosen.single)
+      return absl::InvalidArgumentError("--eval takes one job; give its id");
+    Options of_job = options;
+    of_job.job = chosen.jobs[0].id();
+    return CancelEvaluation(client, of_job);
+  }
+  if (!chosen.single) return CancelAll(client, chosen.jobs, options.json);
   v1::JobRequest request;
-  request.set_job(options.job);
+  request.set_job(chosen.jobs[0].id());
   VLA_ASSIGN_OR_RETURN(v1::JobStatus job,
                        client.Call(&Client::Stub::CancelJob, request));
   SayOnInterrupt("The job will stop all the same.");

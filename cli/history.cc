@@ -1,5 +1,7 @@
 // events, logs, metrics and checkpoints.
 #include <algorithm>
+#include <cmath>
+#include <deque>
 #include <iostream>
 #include <set>
 #include <string>
@@ -8,9 +10,11 @@
 #include "absl/time/clock.h"
 #include "cli/client.h"
 #include "cli/commands.h"
+#include "cli/csv.h"
 #include "cli/listing.h"
 #include "cli/pages.h"
 #include "common/base/text.h"
+#include "common/job/command.h"
 #include "common/job/job_state.h"
 
 namespace vla {
@@ -19,18 +23,54 @@ namespace {
 using Stub = Client::Stub;
 
 absl::Status ListEpochs(Client& client, const Options& options) {
-  Listing listing(options.json, {"EPOCH", "LAST STEP", "MEAN LOSS"},
-                  "No epoch is finished.");
-  v1::HistoryRequest request = RequestFor(options.job);
+  std::deque<v1::Epoch> epochs;
+  v1::HistoryRequest request = RequestFor(options.job, options.after);
   VLA_RETURN_IF_ERROR(
       ForEach(client, &Stub::ListEpochs, &v1::ListEpochsResponse::epochs,
               &v1::Epoch::number, request, [&](const v1::Epoch& epoch) {
-                listing.Add(epoch, {absl::StrCat(epoch.number()),
-                                    absl::StrCat(epoch.last_step()),
-                                    FormatNumber(epoch.mean_loss())});
+                epochs.push_back(epoch);
+                if (options.last && std::ssize(epochs) > *options.last)
+                  epochs.pop_front();
               }));
+  if (options.csv) {
+    PrintEpochsCsv(epochs, std::cout);
+    return absl::OkStatus();
+  }
+  Listing listing(
+      options.json, {"EPOCH", "LAST STEP", "MEAN LOSS"},
+      options.after ? "No later epoch is finished." : "No epoch is finished.");
+  for (const v1::Epoch& epoch : epochs) {
+    listing.Add(epoch,
+                {absl::StrCat(epoch.number()), absl::StrCat(epoch.last_step()),
+                 FormatNumber(epoch.mean_loss())});
+  }
   listing.Close();
   return absl::OkStatus();
+}
+
+absl::Status ForEachStep(Client& client, v1::HistoryRequest request,
+                         absl::FunctionRef<void(const v1::Step&)> visit) {
+  return ForEach(client, &Stub::ListSteps, &v1::ListStepsResponse::steps,
+                 &v1::Step::step, request, visit);
+}
+
+// The step after which the job has recorded `count`, or all that it has.
+absl::StatusOr<int64_t> StepBeforeLast(Client& client, const v1::JobStatus& job,
+                                       int64_t count) {
+  if (!job.job().has_command()) return job.step() - count;
+  // A program of the user's need not report every step.
+  v1::HistoryRequest request = RequestFor(job.id());
+  for (int64_t after = job.step(), span = count; after >= 0;) {
+    after = span > job.step() ? -1 : job.step() - span;
+    span = 4 * (job.step() - after);
+    request.set_after(after);
+    std::vector<int64_t> steps;
+    VLA_RETURN_IF_ERROR(ForEachStep(client, request, [&](const v1::Step& step) {
+      steps.push_back(step.step());
+    }));
+    if (std::ssize(steps) >= count) return *(steps.end() - count) - 1;
+  }
+  return -1;
 }
 
 }  // namespace
@@ -90,14 +130,34 @@ absl::Status LogsCommand(Client& client, const Options& options) {
 }
 
 absl::Status MetricsCommand(Client& client, const Options& options) {
+  if (options.csv && options.json)
+    return absl::InvalidArgumentError("give --csv or --json, but not both");
   if (options.epochs) return ListEpochs(client, options);
   VLA_ASSIGN_OR_RETURN(const v1::JobStatus job, client.GetJob(options.job));
-  v1::HistoryRequest request = RequestFor(job.id());
-  if (options.last) request.set_after(job.step() - *options.last);
+  v1::HistoryRequest request = RequestFor(job.id(), options.after);
+  if (options.last) {
+    VLA_ASSIGN_OR_RETURN(const int64_t after,
+                         StepBeforeLast(client, job, *options.last));
+    request.set_after(after);
+  }
+  if (options.csv) {
+    StepsCsv csv;
+    VLA_RETURN_IF_ERROR(ForEachStep(
+        client, request, [&](const v1::Step& step) { csv.Add(step); }));
+    csv.Print(std::cout);
+    return absl::OkStatus();
+  }
 
-  Listing listing(options.json, {}, "No step is finished.");
+  Listing listing(
+      options.json, {},
+      options.after ? "No later step is finished." : "No step is finished.");
   // The phases' times would make the table too wide; --json has them.
   std::set<std::string> names;
+  // The history keeps what a trainer left out as a NaN like any other.
+  const v1::Step& last = job.last_step();
+  const auto cell = [](double metric, double newest, const std::string& text) {
+    return std::isnan(metric) && !IsReported(newest) ? "" : text;
+  };
   const auto add = [&](const v1::Step& step) {
     if (listing.empty()) {
       for (const auto& [name, value] : step.values()) {
@@ -108,10 +168,12 @@ absl::Status MetricsCommand(Client& client, const Options& options) {
         header.push_back(absl::AsciiStrToUpper(name));
       listing.SetHeader(header);
     }
-    Table::Row row = {absl::StrCat(step.step()),
-                      absl::StrFormat("%.3f", step.epoch()),
-                      FormatNumber(step.loss()), FormatNumber(step.grad_norm()),
-                      absl::StrFormat("%.2e", step.lr())};
+    Table::Row row = {
+        absl::StrCat(step.step()), absl::StrFormat("%.3f", step.epoch()),
+        cell(step.loss(), last.loss(), FormatNumber(step.loss())),
+        cell(step.grad_norm(), last.grad_norm(),
+             FormatNumber(step.grad_norm())),
+        cell(step.lr(), last.lr(), absl::StrFormat("%.2e", step.lr()))};
     for (const std::string& name : names) {
       row.push_back(step.values().contains(name)
                         ? FormatNumber(step.values().at(name))
@@ -119,9 +181,7 @@ absl::Status MetricsCommand(Client& client, const Options& options) {
     }
     listing.Add(step, row);
   };
-  VLA_RETURN_IF_ERROR(ForEach(client, &Stub::ListSteps,
-                              &v1::ListStepsResponse::steps, &v1::Step::step,
-                              request, add));
+  VLA_RETURN_IF_ERROR(ForEachStep(client, request, add));
   listing.Close();
   return absl::OkStatus();
 }

@@ -11,6 +11,7 @@
 #include "cli/table.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/job/command.h"
 #include "common/job/hub_path.h"
 #include "common/job/job_file.h"
 #include "common/lerobot/lerobot_job.h"
@@ -51,6 +52,13 @@ absl::StatusOr<std::vector<std::string>> WriteConverted(
   VLA_RETURN_IF_ERROR(WriteFileAtomically(to, job.text));
   for (std::string& line : job.left_out) line.insert(0, "not carried over: ");
   return std::move(job.left_out);
+}
+
+// Here too, so that a slip has the lines and the exit status of `submit`.
+absl::Status CheckModelJob(const Options& options, std::string_view action) {
+  VLA_ASSIGN_OR_RETURN(const v1::Job job,
+                       ReadJobFile(options.job_file, options.overrides));
+  return RequireModel(job, action);
 }
 
 void PrintPlan(const Json& plan) {
@@ -125,9 +133,7 @@ absl::Status InitCommand(Client& /*client*/, const Options& options) {
 }
 
 absl::Status PreviewCommand(Client& /*client*/, const Options& options) {
-  // Here too, so that a slip has the lines and the exit status of `submit`.
-  VLA_RETURN_IF_ERROR(
-      ReadJobFile(options.job_file, options.overrides).status());
+  VLA_RETURN_IF_ERROR(CheckModelJob(options, "be previewed"));
   const fs::path to = AbsolutePath(
       options.to.empty() ? "preview.png" : options.to, fs::current_path());
   std::vector<std::string> arguments = {"preview", options.job_file,
@@ -140,8 +146,7 @@ absl::Status PreviewCommand(Client& /*client*/, const Options& options) {
 }
 
 absl::Status PlanCommand(Client& /*client*/, const Options& options) {
-  VLA_RETURN_IF_ERROR(
-      ReadJobFile(options.job_file, options.overrides).status());
+  VLA_RETURN_IF_ERROR(CheckModelJob(options, "be planned"));
   std::vector<std::string> arguments = {"plan", options.job_file,
                                         absl::StrCat(options.host_ranks)};
   arguments.insert(arguments.end(), options.overrides.begin(),

@@ -1,6 +1,5 @@
 #include "cli/progress.h"
 
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,6 +13,7 @@
 #include "absl/time/clock.h"
 #include "cli/table.h"
 #include "common/base/text.h"
+#include "common/job/command.h"
 #include "common/job/job_state.h"
 #include "common/job/results.h"
 
@@ -29,13 +29,6 @@ bool IsTerminal(std::FILE* out) {
          !(kind && std::string_view(kind) == "dumb");
 }
 
-int Columns(std::FILE* out) {
-  winsize size = {};
-  const bool known =
-      ioctl(fileno(out), TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
-  return known ? size.ws_col : 80;
-}
-
 // What there is to say of a job, the most important first.
 std::vector<std::string> Facts(const v1::JobStatus& job) {
   std::vector<std::string> facts = {"step " + Steps(job)};
@@ -46,19 +39,21 @@ std::vector<std::string> Facts(const v1::JobStatus& job) {
     facts.push_back(StateName(job.state()));
   } else if (job.has_last_step()) {
     const v1::Step& step = job.last_step();
-    facts.push_back("loss " + FormatNumber(step.loss()));
+    if (IsReported(step.loss()))
+      facts.push_back("loss " + FormatNumber(step.loss()));
     if (const std::optional<double> left = SecondsLeft(job)) {
       facts.push_back(FormatSeconds(*left) + " left");
     }
     if (job.seconds_per_step() > 0) {
-      facts.push_back(absl::StrFormat(
-          "%.1f samples/s",
-          job.job().train().batch_size() / job.seconds_per_step()));
+      facts.push_back(DescribeSpeed(job));
     }
-    facts.push_back(absl::StrFormat("lr %.2e", step.lr()));
-    facts.push_back(absl::StrFormat("epoch %.2f", job.epoch()));
+    if (IsReported(step.lr()))
+      facts.push_back(absl::StrFormat("lr %.2e", step.lr()));
+    if (job.epoch() > 0)
+      facts.push_back(absl::StrFormat("epoch %.2f", job.epoch()));
   } else if (!HasEnded(job.state())) {
-    facts.emplace_back("starting");
+    const bool unheard = job.job().has_command() && !job.ranks().empty();
+    facts.emplace_back(unheard ? "running, with no step reported" : "starting");
   }
   return facts;
 }
@@ -68,6 +63,17 @@ std::vector<std::string> Facts(const v1::JobStatus& job) {
 std::string Steps(const v1::JobStatus& job) {
   if (job.total_steps() == 0) return absl::StrCat(job.step());
   return absl::StrCat(job.step(), "/", job.total_steps());
+}
+
+std::string DescribeMetric(double metric) {
+  return IsReported(metric) ? FormatNumber(metric) : "";
+}
+
+std::string DescribeSpeed(const v1::JobStatus& job) {
+  if (job.job().has_command())
+    return absl::StrFormat("%.2f steps/s", 1 / job.seconds_per_step());
+  return absl::StrFormat("%.1f samples/s", job.job().train().batch_size() /
+                                               job.seconds_per_step());
 }
 
 std::string DescribeBest(const v1::JobStatus& job) {
@@ -99,7 +105,7 @@ std::string DescribeFailedEvaluations(const v1::JobStatus& job) {
 
 std::optional<double> SecondsLeft(const v1::JobStatus& job) {
   if (job.state() != v1::JOB_STATE_RUNNING || job.seconds_per_step() <= 0 ||
-      !job.waiting_for().empty()) {
+      !job.waiting_for().empty() || job.step() > job.total_steps()) {
     return std::nullopt;
   }
   return static_cast<double>(job.total_steps() - job.step()) *
@@ -134,26 +140,37 @@ void ProgressDisplay::Show(const v1::JobUpdate& update) {
     Say(absl::StrCat(FormatTime(event.time_ms()).substr(11), "  ",
                      labelled ? event.kind() + ": " : "", event.message()));
   }
+  const v1::JobStatus& job = update.status();
+  const bool waiting = !job.waiting_for().empty();
   if (terminal_) {
-    DrawBar(update.status());
-  } else {
-    AddProgressLine(update.status());
+    const auto total = static_cast<double>(job.total_steps());
+    DrawBar(total > 0 ? static_cast<double>(job.step()) / total : 0,
+            Facts(job));
+  } else if (job.has_last_step() || waiting) {
+    AddProgressLine(Facts(job), HasEnded(job.state()) || waiting);
   }
 }
 
-void ProgressDisplay::DrawBar(const v1::JobStatus& job) {
+void ProgressDisplay::ShowProgress(double done,
+                                   const std::vector<std::string>& facts) {
+  if (terminal_) {
+    DrawBar(done, facts);
+  } else {
+    AddProgressLine(facts, /*urgent=*/done >= 1);
+  }
+}
+
+void ProgressDisplay::DrawBar(double done,
+                              const std::vector<std::string>& facts) {
   constexpr int kLeastCells = 10;
   constexpr int kMostCells = 30;
   // A line that wraps cannot be drawn over.
-  const int room = Columns(out_) - 1;
+  const int room = static_cast<int>(TerminalColumns(out_).value_or(80)) - 1;
   const int cells = std::clamp(room - 84, kLeastCells, kMostCells);
-  const int64_t filled =
-      job.total_steps() > 0
-          ? std::min<int64_t>(cells, job.step() * cells / job.total_steps())
-          : 0;
+  const int filled = static_cast<int>(std::min(done, 1.0) * cells);
   std::string line = absl::StrCat("[", std::string(filled, '#'),
                                   std::string(cells - filled, '.'), "]");
-  for (const std::string& fact : Facts(job)) {
+  for (const std::string& fact : facts) {
     if (std::ssize(line) + 2 + std::ssize(fact) > room) break;
     absl::StrAppend(&line, "  ", fact);
   }
@@ -161,12 +178,11 @@ void ProgressDisplay::DrawBar(const v1::JobStatus& job) {
   bar_drawn_ = true;
 }
 
-void ProgressDisplay::AddProgressLine(const v1::JobStatus& job) {
-  const std::string line = absl::StrJoin(Facts(job), "  ");
-  const bool due = absl::Now() - last_line_time_ >= kLineInterval ||
-                   HasEnded(job.state()) || !job.waiting_for().empty();
-  const bool informative = job.has_last_step() || !job.waiting_for().empty();
-  if (!due || !informative || line == last_line_) return;
+void ProgressDisplay::AddProgressLine(const std::vector<std::string>& facts,
+                                      bool urgent) {
+  const std::string line = absl::StrJoin(facts, "  ");
+  const bool due = urgent || absl::Now() - last_line_time_ >= kLineInterval;
+  if (!due || line == last_line_) return;
   last_line_ = line;
   last_line_time_ = absl::Now();
   Say(absl::StrCat(FormatTime(absl::ToUnixMillis(last_line_time_)).substr(11),

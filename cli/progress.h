@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/time/time.h"
 #include "proto/coordinator.pb.h"
@@ -12,6 +13,10 @@ namespace vla {
 
 // "12/200", or "12" while the total is unknown.
 std::string Steps(const v1::JobStatus& job);
+// Nothing for one that a trainer of the user's left out.
+std::string DescribeMetric(double metric);
+// "12.5 samples/s". REQUIRES: the job has a `seconds_per_step`.
+std::string DescribeSpeed(const v1::JobStatus& job);
 
 // "step 300, with success_rate 0.9". REQUIRES: job.has_best().
 std::string DescribeBest(const v1::JobStatus& job);
@@ -35,11 +40,14 @@ class ProgressDisplay {
   ~ProgressDisplay();
 
   void Show(const v1::JobUpdate& update);
+  // `done` is from 0 to 1, and the most important of `facts` comes first.
+  void ShowProgress(double done, const std::vector<std::string>& facts);
   void Say(const std::string& line);
 
  private:
-  void DrawBar(const v1::JobStatus& job);
-  void AddProgressLine(const v1::JobStatus& job);
+  void DrawBar(double done, const std::vector<std::string>& facts);
+  // Unless `urgent`, only now and then.
+  void AddProgressLine(const std::vector<std::string>& facts, bool urgent);
   void Write(const std::string& text);
 
   std::FILE* out_;

@@ -1,4 +1,5 @@
 // jobs and status.
+#include <algorithm>
 #include <span>
 #include <string>
 #include <utility>
@@ -10,8 +11,10 @@
 #include "cli/commands.h"
 #include "cli/listing.h"
 #include "cli/progress.h"
+#include "cli/selection.h"
 #include "common/base/text.h"
 #include "common/job/goodput.h"
+#include "common/job/job_folder.h"
 #include "common/job/job_state.h"
 
 namespace vla {
@@ -26,7 +29,8 @@ std::string Elapsed(const v1::JobStatus& job) {
 
 std::string DescribeGoodput(const v1::JobStatus& job) {
   const TimeShares shares(job.time(), absl::ToUnixMillis(absl::Now()));
-  if (shares.total_seconds <= 0) return "";
+  const bool unheard = job.job().has_command() && job.step() == 0;
+  if (shares.total_seconds <= 0 || unheard) return "";
   std::string text = absl::StrFormat("%.1f%%", 100 * shares.goodput());
   const char* separator = "; the rest: ";
   for (const TimeShare& part : std::span(shares.parts).subspan(1)) {
@@ -51,33 +55,50 @@ void AddLastStep(const v1::Step& step, Table& table) {
       absl::StrAppend(&terms, ", ", name, " ", FormatNumber(value));
     }
   }
-  table.Add({"Loss", FormatNumber(step.loss()) + terms});
-  table.Add({"Gradient norm", FormatNumber(step.grad_norm())});
-  table.Add({"Learning rate", FormatNumber(step.lr())});
-  table.Add({"Last step", phases});
+  const std::string loss = DescribeMetric(step.loss());
+  const std::vector<std::vector<std::string>> rows = {
+      {loss.empty() ? "Values" : "Loss",
+       std::string(absl::StripPrefix(loss + terms, ", "))},
+      {"Gradient norm", DescribeMetric(step.grad_norm())},
+      {"Learning rate", DescribeMetric(step.lr())},
+      {"Last step", phases}};
+  for (const std::vector<std::string>& row : rows) {
+    if (!row[1].empty()) table.Add(row);
+  }
 }
 
 }  // namespace
 
 absl::Status JobsCommand(Client& client, const Options& options) {
+  Selection chosen;
+  if (options.jobs.empty() && options.groups.empty()) {
+    VLA_ASSIGN_OR_RETURN(chosen.jobs, ListJobs(client));
+  } else {
+    VLA_ASSIGN_OR_RETURN(chosen, SelectJobs(client, options));
+  }
+  const bool grouped = std::ranges::any_of(
+      chosen.jobs, [](const auto& job) { return job.job().has_group(); });
+  const auto with_group = [&](Table::Row row, const std::string& group) {
+    if (grouped) row.insert(row.begin() + 2, group);
+    return row;
+  };
   Listing listing(options.json,
-                  {"ID", "NAME", "OWNER", "STATE", "STEP", "LOSS", "ATTEMPT",
-                   "SUBMITTED", "TIME"},
+                  with_group({"ID", "NAME", "OWNER", "STATE", "STEP", "LOSS",
+                              "ATTEMPT", "SUBMITTED", "TIME"},
+                             "GROUP"),
                   "No jobs. `vlactl submit JOB.yaml` adds one.");
-  v1::ListJobsRequest request;
-  while (true) {
-    VLA_ASSIGN_OR_RETURN(const auto page,
-                         client.Call(&Client::Stub::ListJobs, request));
-    if (page.jobs().empty()) break;
-    for (const v1::JobStatus& job : page.jobs()) {
-      listing.Add(
-          job, {job.id(), job.job().name(), job.owner(), StateName(job.state()),
-                Steps(job),
-                job.has_last_step() ? FormatNumber(job.last_step().loss()) : "",
-                absl::StrCat(job.attempt()), FormatTime(job.submitted_ms()),
-                Elapsed(job)});
-    }
-    request.set_offset(request.offset() + page.jobs_size());
+  for (const v1::JobStatus& job : chosen.jobs) {
+    Table::Row row = {
+        job.id(),
+        job.job().name(),
+        job.owner(),
+        StateName(job.state()),
+        Steps(job),
+        job.has_last_step() ? DescribeMetric(job.last_step().loss()) : "",
+        absl::StrCat(job.attempt()),
+        FormatTime(job.submitted_ms()),
+        Elapsed(job)};
+    listing.Add(job, with_group(std::move(row), job.job().group()));
   }
   listing.Close();
   return absl::OkStatus();
@@ -95,6 +116,7 @@ absl::Status StatusCommand(Client& client, const Options& options) {
     if (!text.empty()) table.Add({label, text});
   };
   table.Add({"Job", absl::StrCat(job.id(), " (", job.job().name(), ")")});
+  add_if_any("Group", job.job().group());
   table.Add({"State", StateName(job.state()) +
                           (job.stopped_early() ? ", stopped early" : "")});
   table.Add({"Owner", job.owner()});
@@ -104,9 +126,7 @@ absl::Status StatusCommand(Client& client, const Options& options) {
       {"Step", absl::StrFormat("%s, epoch %.2f", Steps(job), job.epoch())});
   if (job.has_last_step()) AddLastStep(job.last_step(), table);
   if (job.seconds_per_step() > 0) {
-    table.Add({"Speed", absl::StrFormat("%.1f samples/s",
-                                        job.job().train().batch_size() /
-                                            job.seconds_per_step())});
+    table.Add({"Speed", DescribeSpeed(job)});
   }
   if (job.attempt() > 0) table.Add({"Attempt", absl::StrCat(job.attempt())});
   for (const v1::JobStatus::Rank& rank : job.ranks()) {
@@ -117,6 +137,8 @@ absl::Status StatusCommand(Client& client, const Options& options) {
     table.Add({"Checkpoint", absl::StrCat("step ", job.checkpoint_step(),
                                           ", in ", job.checkpoint_dir())});
   }
+  if (job.step() > 0)
+    table.Add({"TensorBoard", TensorBoardDir(job.checkpoint_dir())});
   if (job.has_best()) table.Add({"Best", DescribeBest(job)});
   for (const v1::Evaluation& evaluation : job.evaluations()) {
     table.Add({"Evaluation",

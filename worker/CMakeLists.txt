@@ -1,4 +1,4 @@
 include(engine.cmake)
-foreach(folder agent data draw eval hub inspect preflight rank rooms serve sim)
+foreach(folder agent command data draw eval hub inspect preflight probe rank rooms serve sim tensorboard)
   add_subdirectory(${folder})
 endforeach()

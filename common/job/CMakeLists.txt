@@ -1,4 +1,4 @@
 vla_library(vla_job
-  SOURCES bounds.cc datasets.cc hub_path.cc job_file.cc pretrained.cc resolve.cc results.cc
+  SOURCES bounds.cc command.cc datasets.cc differences.cc hub_path.cc janitor.cc job_file.cc pretrained.cc resolve.cc results.cc
           scalar.cc schema.cc suites.cc
-  LINKS vla_base vla_messages yaml-cpp::yaml-cpp)
+  LINKS vla_base vla_messages re2::re2 yaml-cpp::yaml-cpp)

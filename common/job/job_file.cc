@@ -35,7 +35,6 @@ std::string_view SyntaxHint(std::string_view text) {
 class JobReader {
  public:
   explicit JobReader(const fs::path& path) : file_(path.string()) {
-    job_.set_name(Printable(path.stem().string()));
     base_ = folder_ =
         AbsolutePath(path.parent_path().string(), fs::current_path());
   }
@@ -44,6 +43,13 @@ class JobReader {
       : file_("the job"), folder_(std::move(folder)), job_(std::move(job)) {}
 
   void ReadDocument(std::string text) {
+    ReadDocument(std::move(text), {"job", "the sections model, data and train"},
+                 job_);
+    if (!job_.has_name())
+      job_.set_name(Printable(fs::path(file_).stem().string()));
+  }
+
+  void ReadDocument(std::string text, const FileKind& kind, Message& root) {
     // YAML allows lines that end in CR alone, but yaml-cpp does not.
     if (!absl::StrContains(text, '\n')) std::ranges::replace(text, '\r', '\n');
     try {
@@ -53,16 +59,18 @@ class JobReader {
       }
       if (documents.size() > 1) {
         Report(Where(documents[1].Mark()), "",
-               "a second YAML document starts here; keep one job in a file");
+               absl::StrCat("a second YAML document starts here; keep one ",
+                            kind.name, " in a file"));
       } else if (documents.empty() || !documents[0].IsMap()) {
         Report(file_, "",
-               "this is not a job file: expected the sections model, data and "
-               "train");
+               absl::StrCat("this is not a ", kind.name, " file: expected ",
+                            kind.contents));
       } else {
-        ReadSection(documents[0], job_, "");
+        ReadSection(documents[0], root, "");
       }
     } catch (const YAML::DeepRecursion& error) {
-      Report(Where(error.mark), "", "nested too deeply to be a job file");
+      Report(Where(error.mark), "",
+             absl::StrCat("nested too deeply to be a ", kind.name, " file"));
     } catch (const YAML::Exception& error) {
       Report(
           Where(error.mark), "",
@@ -77,8 +85,9 @@ class JobReader {
     }
   }
 
-  void ApplyOverride(const std::string& assignment, const fs::path& base) {
-    override_ = "--set " + Quoted(assignment);
+  void ApplyOverride(const std::string& assignment, const fs::path& base,
+                     std::string_view flag = "--set") {
+    override_ = absl::StrCat(flag, " ", Quoted(assignment));
     base_ = base;
     const size_t equals = assignment.find('=');
     if (equals == std::string::npos) {
@@ -106,18 +115,26 @@ class JobReader {
   }
 
   absl::StatusOr<v1::Job> Finish() && {
+    if (job_.has_command() && !job_.command().has_working_dir())
+      job_.mutable_command()->set_working_dir(folder_.string());
     for (int i = 0; i < job_.evaluation().suites_size(); ++i) {
       v1::Suite& suite = *job_.mutable_evaluation()->mutable_suites(i);
       if (suite.has_command() && !suite.command().has_working_dir()) {
         suite.mutable_command()->set_working_dir(folder_.string());
       }
     }
+    VLA_RETURN_IF_ERROR(Check([&] { return CheckJob(job_); }));
+    return std::move(job_);
+  }
+
+  // All problems so far, or if there are none, those that `check` finds.
+  absl::Status Check(absl::FunctionRef<std::vector<Problem>()> check) {
     if (problems_.empty()) {
-      for (const Problem& problem : CheckJob(job_)) {
+      for (const Problem& problem : check()) {
         Report(OriginOf(problem.key), problem.key, problem.text);
       }
     }
-    if (problems_.empty()) return std::move(job_);
+    if (problems_.empty()) return absl::OkStatus();
     return absl::InvalidArgumentError(absl::StrJoin(problems_, "\n"));
   }
 
@@ -148,7 +165,10 @@ class JobReader {
                     const std::string& name, const std::string& where) {
     const Section& section = *message.GetDescriptor();
     const Field* field = FindField(section, name);
-    if (field == nullptr) {
+    if (name == "<<") {
+      Report(where, section_key,
+             "merge keys (<<) are not supported; write those keys out");
+    } else if (field == nullptr) {
       Report(where, JoinKey(section_key, name.substr(0, 100)),
              absl::StrCat("unknown key; the nearest valid one is ",
                           NearestKey(section, section_key, name)));
@@ -175,10 +195,12 @@ class JobReader {
       if (field == nullptr) continue;
       const std::string key = JoinKey(section_key, field->name());
       const Field* rival = Rival(message, *field);
+      // A section with nothing in it is there, with its defaults.
+      const bool given = !entry.second.IsNull() || field->message_type();
       if (!seen.insert(field).second) {
         Report(where, key,
                absl::StrCat("already given at ", OriginOf(key), "; keep one"));
-      } else if (seen.contains(rival) && !entry.second.IsNull()) {
+      } else if (seen.contains(rival) && given) {
         Report(where, key,
                absl::StrCat("cannot be given together with ",
                             JoinKey(section_key, rival->name()), "; keep one"));
@@ -310,8 +332,9 @@ class JobReader {
 
 }  // namespace
 
-absl::StatusOr<v1::Job> ReadJobFile(const fs::path& path,
-                                    const std::vector<std::string>& overrides) {
+absl::StatusOr<std::vector<v1::Job>> ReadJobVariants(
+    const fs::path& path, const std::vector<std::string>& overrides,
+    const std::vector<std::vector<std::string>>& variants) {
   const absl::StatusOr<std::string> text = ReadFile(path, kMaxFileBytes);
   if (!text.ok()) {
     return absl::InvalidArgumentError(Printable(text.status().message()));
@@ -321,8 +344,43 @@ absl::StatusOr<v1::Job> ReadJobFile(const fs::path& path,
   for (const std::string& assignment : overrides) {
     reader.ApplyOverride(assignment, fs::current_path());
   }
-  reader.NoteOwnSplits();
-  return std::move(reader).Finish();
+  std::vector<v1::Job> jobs;
+  for (const std::vector<std::string>& assignments : variants) {
+    JobReader variant = reader;
+    for (const std::string& assignment : assignments)
+      variant.ApplyOverride(assignment, fs::current_path(), "--sweep");
+    variant.NoteOwnSplits();
+    absl::StatusOr<v1::Job> job = std::move(variant).Finish();
+    if (!job.ok() && !assignments.empty()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat(job.status().message(),
+                       "\nnothing was submitted, because of the job with ",
+                       Printable(absl::StrJoin(assignments, " "))));
+    }
+    VLA_ASSIGN_OR_RETURN(jobs.emplace_back(), std::move(job));
+  }
+  return jobs;
+}
+
+absl::StatusOr<v1::Job> ReadJobFile(const fs::path& path,
+                                    const std::vector<std::string>& overrides) {
+  VLA_ASSIGN_OR_RETURN(
+      std::vector<v1::Job> jobs,
+      ReadJobVariants(path, overrides, {std::vector<std::string>()}));
+  return std::move(jobs[0]);
+}
+
+absl::Status ReadSettingsFile(const fs::path& path, const FileKind& kind,
+                              Message& settings,
+                              absl::FunctionRef<std::vector<Problem>()> check) {
+  const absl::StatusOr<std::string> text = ReadFile(path, kMaxFileBytes);
+  if (!text.ok()) {
+    return absl::InvalidArgumentError(Printable(text.status().message()));
+  }
+  JobReader reader(path);
+  reader.ReadDocument(*text, kind, settings);
+  VLA_RETURN_IF_ERROR(reader.Check([&] { return CheckRules(settings); }));
+  return reader.Check(check);
 }
 
 absl::StatusOr<v1::Job> ReviseJob(v1::Job job,

@@ -13,6 +13,7 @@
 #include "absl/strings/str_join.h"
 #include "common/base/text.h"
 #include "common/job/bounds.h"
+#include "common/job/command.h"
 #include "common/job/datasets.h"
 #include "common/job/hub_path.h"
 #include "common/job/pretrained.h"
@@ -236,12 +237,19 @@ void CheckAcrossSections(const v1::Job& job, std::vector<Problem>& problems) {
 }  // namespace
 
 v1::Job WithDefaults(v1::Job job) {
-  CompleteDatasets(job);
-  CompleteSuites(job);
+  if (!job.has_name()) job.set_name("job");
   if (!job.resources().has_ranks() && job.resources().has_min_ranks())
     job.mutable_resources()->set_ranks(job.resources().min_ranks());
+  if (job.has_command()) {
+    const bool watched = job.has_stall_seconds();
+    FillDefaults(job);
+    ClearModelKeys(job);
+    if (!watched) job.clear_stall_seconds();
+    return job;
+  }
+  CompleteDatasets(job);
+  CompleteSuites(job);
   FillDefaults(job);
-  if (!job.has_name()) job.set_name("job");
   v1::TrainSettings& train = *job.mutable_train();
   if (train.optimizer().betas().empty()) {
     train.mutable_optimizer()->add_betas(0.9);
@@ -256,6 +264,12 @@ v1::Job WithDefaults(v1::Job job) {
   return job;
 }
 
+std::vector<Problem> CheckRules(const Message& message) {
+  std::vector<Problem> problems;
+  CheckSection(message, "", problems);
+  return problems;
+}
+
 std::vector<Problem> CheckJob(const v1::Job& job) {
   if (job.ByteSizeLong() > kMaxJobBytes) {
     return {{"job", absl::StrCat("its values exceed ", kMaxJobBytes,
@@ -263,10 +277,21 @@ std::vector<Problem> CheckJob(const v1::Job& job) {
   }
   const v1::Job resolved = WithDefaults(job);
   std::vector<Problem> problems;
+  if (v1::Job given = job; job.has_command()) {
+    for (const std::string& key : ClearModelKeys(given)) {
+      problems.push_back({key,
+                          "does not go with `command`, whose trainer has its "
+                          "own settings; remove one of the two"});
+    }
+  }
   CheckSection(resolved, "", problems);
   if (!problems.empty()) return problems;
   CheckAcrossSections(resolved, problems);
   CheckResources(resolved.resources(), problems);
+  if (job.has_command()) {
+    CheckCommand(resolved, problems);
+    return problems;
+  }
   CheckDatasets(resolved, problems);
   CheckPretrained(resolved, problems);
   CheckSuites(resolved, problems);

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/job/command.h"
 #include "common/job/job_state.h"
 
 namespace vla {
@@ -18,6 +20,7 @@ const v1::Checkpoint* CheckpointShelf::Find(int64_t step) const {
 absl::StatusOr<v1::Checkpoint> CheckpointShelf::Choose(
     const v1::CheckpointChoice& choice) const {
   const v1::JobStatus& status = ledger_.status();
+  VLA_RETURN_IF_ERROR(RequireModel(status.job(), "have its checkpoints read"));
   if (checkpoints_.empty()) {
     return absl::FailedPreconditionError(
         absl::StrCat("job ", status.id(), " has no checkpoint; it is ",
@@ -84,7 +87,9 @@ void CheckpointShelf::Drop(size_t index) {
   if (IsBest(ledger_.status(), checkpoint.step()))
     ledger_.EditStatus().clear_best();
   ledger_.Record(row::RemoveCheckpoint{checkpoint.step()});
-  ledger_.Edit().add_paths_to_delete(checkpoint.path());
+  // A trainer of the user's looks after its own files.
+  if (!ledger_.job().has_command())
+    ledger_.Edit().add_paths_to_delete(checkpoint.path());
   checkpoints_.erase(checkpoints_.begin() + static_cast<ptrdiff_t>(index));
 }
 

@@ -21,6 +21,10 @@ class CheckpointShelf {
   const std::vector<v1::Checkpoint>& all() const { return checkpoints_; }
   // Null if there is none.
   const v1::Checkpoint* Find(int64_t step) const;
+  // 0 if it is empty.
+  int64_t NewestStep() const {
+    return checkpoints_.empty() ? 0 : checkpoints_.back().step();
+  }
   // No choice means the best if there is one, or else the latest.
   absl::StatusOr<v1::Checkpoint> Choose(
       const v1::CheckpointChoice& choice) const;

@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/job/command.h"
 #include "common/job/resolve.h"
 #include "google/protobuf/util/message_differencer.h"
 #include "server/core/scheduler.h"
@@ -36,8 +37,9 @@ constexpr char kNobodyRunsCommands[] =
     "no worker runs this user's own commands; an admin can start one with "
     "--run-commands";
 
-bool AnyMayEvaluate(const WorkerPool& workers, const v1::JobStatus& job,
-                    const std::string& suite) {
+bool AnyMayEvaluate(const WorkerPool& workers, const NodePool* pool,
+                    const v1::JobStatus& job, const std::string& suite) {
+  if (pool != nullptr && MayEvaluate(pool->node, job, suite)) return true;
   // One that has left may only be restarting.
   return std::ranges::any_of(workers.present(),
                              [&](const auto& entry) {
@@ -53,7 +55,8 @@ bool AnyMayEvaluate(const WorkerPool& workers, const v1::JobStatus& job,
 
 Coordinator::Coordinator(Snapshot snapshot, int64_t now_ms)
     : journal_{.now_ms = now_ms, .reschedule = true},
-      workers_(std::move(snapshot.workers), journal_) {
+      workers_(std::move(snapshot.workers), journal_),
+      pool_(std::move(snapshot.pool)) {
   for (v1::JobRecord& record : snapshot.jobs) {
     const std::string id = record.status().id();
     if (record.status().owner().empty())
@@ -177,8 +180,8 @@ void Coordinator::Weigh(const Journal::Blame& blame) {
   std::erase_if(others, [&](const WorkerRoom& room) {
     return room.worker->name() == blame.worker;
   });
-  if (const Demand demand(job.record(), others, /*alone=*/false);
-      demand.slots() < demand.least())
+  if (const Demand demand(job.record(), others, /*alone=*/false, pool());
+      demand.slots() < demand.least() && !demand.pool_serves())
     return;
 
   const std::string reason =
@@ -195,9 +198,9 @@ void Coordinator::Weigh(const Journal::Blame& blame) {
 
 void Coordinator::ScheduleGangs() {
   const auto order = std::views::values(contending_);
-  const Scheduled scheduled =
-      ScheduleJobs(std::vector<JobMachine*>(order.begin(), order.end()),
-                   Rooms(), workers_.present().size() == 1, journal_.now_ms);
+  const Scheduled scheduled = ScheduleJobs(
+      std::vector<JobMachine*>(order.begin(), order.end()), Rooms(),
+      workers_.present().size() == 1, pool(), journal_.now_ms);
   schedule_at_ms_ = scheduled.again_at_ms;
   for (const JobMachine* job : scheduled.started) {
     for (const v1::Gang::Member& member : job->record().gang().members()) {
@@ -218,8 +221,9 @@ void Coordinator::ScheduleEvaluations() {
         job->evaluations().Start(evaluation.id(), *seat);
         Index(*job);
         hosts = EvaluationHosts();
-      } else if (!hosts.empty() &&
-                 !AnyMayEvaluate(workers_, job->status(), evaluation.suite())) {
+      } else if ((!hosts.empty() || pool_) &&
+                 !AnyMayEvaluate(workers_, pool(), job->status(),
+                                 evaluation.suite())) {
         job->evaluations().Refuse(evaluation.id(), kNobodyRunsCommands);
       }
     }
@@ -245,6 +249,7 @@ absl::StatusOr<std::string> Coordinator::Submit(
   v1::JobRecord record;
   VLA_ASSIGN_OR_RETURN(*record.mutable_origins(),
                        FindOrigins(request.job(), {}));
+  if (request.check_only()) return new_id;
   record.set_sequence(last_sequence_ + 1);
   record.set_submission_key(request.submission_key());
   *record.mutable_submitted() = request.job();
@@ -254,7 +259,7 @@ absl::StatusOr<std::string> Coordinator::Submit(
   status.set_id(new_id);
   status.set_owner(owner);
   status.set_state(v1::JOB_STATE_QUEUED);
-  status.set_total_steps(job.train().steps());
+  status.set_total_steps(PlannedSteps(job));
   status.set_checkpoint_dir(
       (std::filesystem::path(job.output_dir()) / new_id).string());
   status.set_submitted_ms(journal_.now_ms);
@@ -267,8 +272,8 @@ absl::StatusOr<std::string> Coordinator::Submit(
                                            " of job ", origin.job_id()));
   }
   for (const v1::Suite& suite : added.status().job().evaluation().suites()) {
-    if (!workers_.present().empty() &&
-        !AnyMayEvaluate(workers_, added.status(), suite.name())) {
+    if ((!workers_.present().empty() || pool_) &&
+        !AnyMayEvaluate(workers_, pool(), added.status(), suite.name())) {
       added.Announce("notice",
                      absl::StrCat("the suite ", suite.name(),
                                   " will fail: ", kNobodyRunsCommands));
@@ -296,6 +301,14 @@ absl::StatusOr<const JobMachine*> Coordinator::FindJob(
   }
   if (named.size() == 1) return named[0];
   if (named.empty()) {
+    const auto in_group = [&](const JobMachine& job) {
+      return job.status().job().group() == reference;
+    };
+    if (!reference.empty() && std::ranges::any_of(jobs(), in_group)) {
+      return absl::NotFoundError(
+          absl::StrCat(reference, " is a group, and this takes one job; ",
+                       "`vlactl jobs ", reference, "` lists them"));
+    }
     return absl::NotFoundError(absl::StrCat(
         "there is no job ", Quoted(reference), "; `vlactl jobs` lists them"));
   }
@@ -335,6 +348,8 @@ absl::Status Coordinator::Remove(JobMachine& job) {
         (worker.empty() || name == job.record().storage_worker()))
       worker = name;
   }
+  // The folder is then among OrphanedDeletions().
+  if (worker.empty() && pool_) worker = pool_->node.name();
   return job.Remove(worker);
 }
 
@@ -389,9 +404,9 @@ void Coordinator::Report(const std::string& worker,
   record.set_last_sequence(report.sequence());
 
   if (report.has_leaving()) {
-    record.set_leaving(true);
-    for (JobMachine* job : JobsOn(worker))
-      job->OnWorkerLeaving(worker, "shutting down");
+    Retire(worker, record.identity().allocation().empty()
+                       ? "shutting down"
+                       : "at the end of its allocation");
     return;
   }
   const auto found = jobs_by_id_.find(
@@ -402,6 +417,13 @@ void Coordinator::Report(const std::string& worker,
   } else {
     found->second.job->OnDeleted(report.deleted());
   }
+}
+
+void Coordinator::Retire(const std::string& worker, std::string_view how) {
+  if (!workers_.present().contains(worker)) return;
+  workers_.Edit(worker).set_leaving(true);
+  for (JobMachine* job : JobsOn(worker)) job->OnWorkerLeaving(worker, how);
+  journal_.reschedule = true;
 }
 
 void Coordinator::Disconnect(const std::string& worker) {

@@ -9,7 +9,9 @@
 #include <variant>
 #include <vector>
 
+#include <optional>
 #include "proto/state.pb.h"
+#include "server/core/node_pool.h"
 
 namespace vla {
 
@@ -38,6 +40,8 @@ struct CloseEpoch {
 // Forgets the steps and epochs after `step`, which will be done again.
 struct Rewind {
   int64_t step;
+  // The last step is only about to be stored again, with more values.
+  bool keeps_epochs = false;
 };
 struct AddCheckpoint {
   v1::Checkpoint checkpoint;
@@ -83,6 +87,8 @@ struct Snapshot {
   // highest step.
   std::map<std::string, std::vector<v1::EvaluationRecord>> evaluations;
   std::vector<v1::WorkerRecord> workers;
+  // Not from the store: the Slurm pool, if the cluster has one.
+  std::optional<NodePool> pool = {};
 };
 
 }  // namespace vla

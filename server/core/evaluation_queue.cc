@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/job/command.h"
 #include "common/job/job_state.h"
 #include "common/job/results.h"
 #include "common/job/suites.h"
@@ -127,6 +128,7 @@ void EvaluationQueue::AddOrders(const std::string& worker,
 
 absl::StatusOr<Evaluation> EvaluationQueue::Request(
     const v1::EvaluationRequest& request) {
+  VLA_RETURN_IF_ERROR(RequireModel(ledger_.job(), "be evaluated"));
   VLA_ASSIGN_OR_RETURN(
       const v1::Suite* suite,
       FindSuite(ledger_.job(), request.suite().empty()

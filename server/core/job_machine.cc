@@ -88,6 +88,9 @@ bool JobMachine::RunsOn(const std::string& worker) const {
 }
 
 bool JobMachine::ReachedLastStep() const {
+  // Only its trainer knows when a command job is done; see Conclude().
+  if (RunsCommand())
+    return record().training_over() && !record().cancel_requested();
   return status().total_steps() > 0 &&
          status().checkpoint_step() >= status().total_steps();
 }
@@ -122,12 +125,17 @@ void JobMachine::AddOrders(const std::string& worker,
   PinPretrained(record().origins(), *assignment.mutable_job());
   assignment.set_world_size(gang().members_size());
   for (int rank = 0; rank < gang().members_size(); ++rank) {
-    if (gang().members(rank).worker() != worker) continue;
+    const std::string& host = gang().members(rank).worker();
+    if (rank == 0 || host != gang().members(rank - 1).worker())
+      assignment.set_hosts(assignment.hosts() + 1);
+    if (host != worker) continue;
+    assignment.set_host_index(assignment.hosts() - 1);
     v1::Assignment::Rank& entry = *assignment.add_ranks();
     entry.set_rank(rank);
     entry.set_slot(gang().members(rank).slot());
     assignment.set_address(gang().members(rank).address());
   }
+  assignment.set_owner(status().owner());
   assignment.set_checkpoint_dir(status().checkpoint_dir());
   *assignment.mutable_resume_from() = gang().resume_from();
   assignment.set_rendezvous(gang().rendezvous());
@@ -281,6 +289,9 @@ void JobMachine::OnReport(const std::string& worker, int64_t time_ms,
     case v1::RankReport::kProfile:
       OnProfile(report.profile());
       break;
+    case v1::RankReport::kFinished:
+      EditGang().mutable_members(rank)->set_finished(RunsCommand());
+      break;
     case v1::RankReport::kPulse:
     case v1::RankReport::kFailure:
     case v1::RankReport::kResult:
@@ -299,7 +310,8 @@ void JobMachine::GiveUpPath(const std::string& path) {
 void JobMachine::OnPid(int rank, int pid) {
   EditGang().mutable_members(rank)->set_pid(pid);
   ListLiveRanks();
-  if (status().state() == v1::JOB_STATE_QUEUED &&
+  // A trainer of the user's may never say that it trains.
+  if ((status().state() == v1::JOB_STATE_QUEUED || RunsCommand()) &&
       status().ranks_size() == gang().members_size()) {
     ledger_.EditStatus().set_state(v1::JOB_STATE_RUNNING);
   }
@@ -331,17 +343,29 @@ void JobMachine::OnStart(const v1::TrainingStart& start) {
   status.set_step(start.step());
   status.set_epoch(start.epoch());
   status.set_total_steps(start.total_steps());
-  status.set_checkpoint_step(start.step());
+  status.set_checkpoint_step(RunsCommand() ? shelf_.NewestStep()
+                                           : start.step());
   status.clear_last_step();
   for (const std::string& line : start.weights()) Announce("weights", line);
-  Announce("training", status.attempt() == 1
+  Announce("training", status.attempt() == 1 || RunsCommand()
                            ? start.summary()
                            : "training from " + Origin(start.step()));
   evaluations_.OnTrainingStart();
 }
 
+std::optional<int64_t> JobMachine::AdmitStep(const v1::Step& step) {
+  const int64_t ahead = step.step() - status().step();
+  // A trainer of the user's reports some steps only, and may add to its last.
+  if (!gang().training() || (RunsCommand() ? ahead < 0 : ahead != 1))
+    return std::nullopt;
+  if (ahead == 0)
+    ledger_.Record(row::Rewind{step.step() - 1, /*keeps_epochs=*/true});
+  return ahead;
+}
+
 void JobMachine::OnStep(const v1::Step& step, int64_t time_ms) {
-  if (!gang().training() || step.step() != status().step() + 1) return;
+  const std::optional<int64_t> ahead = AdmitStep(step);
+  if (!ahead) return;
   ledger_.Record(row::AddStep{status().attempt(), time_ms, step});
   if (std::floor(step.epoch()) > std::floor(status().epoch())) {
     ledger_.Record(
@@ -365,8 +389,9 @@ void JobMachine::OnStep(const v1::Step& step, int64_t time_ms) {
     ledger_.Reschedule();
   }
   v1::JobTime& time = *status.mutable_time();
-  time.set_training_seconds(time.training_seconds() + seconds);
-  time.set_checkpoint_seconds(time.checkpoint_seconds() + saving);
+  const auto steps = static_cast<double>(*ahead);
+  time.set_training_seconds(time.training_seconds() + steps * seconds);
+  time.set_checkpoint_seconds(time.checkpoint_seconds() + steps * saving);
   status.set_last_step_ms(ledger_.now_ms());
   status.set_step(step.step());
   status.set_epoch(step.epoch());
@@ -378,6 +403,8 @@ void JobMachine::OnCheckpoint(const v1::Checkpoint& checkpoint) {
   if (!shelf_.all().empty() && checkpoint.step() <= shelf_.all().back().step())
     return;
   shelf_.Add(checkpoint);
+  if (RunsCommand() && checkpoint.step() > status().step())
+    ledger_.EditStatus().set_step(checkpoint.step());
   // Step 0 is saved for evaluations, and is no progress.
   if (checkpoint.step() > 0) ledger_.Edit().set_restarts_without_progress(0);
   evaluations_.OnCheckpoint(checkpoint);
@@ -467,7 +494,14 @@ void JobMachine::OnTick() {
 
 void JobMachine::StopGang(int64_t grace_ms) {
   if (!IsStopping()) EditGang().set_goal(v1::Assignment::GOAL_SAVE_AND_STOP);
-  KillGangAt(ledger_.now_ms() + (gang().training() ? grace_ms : 0));
+  if (RunsCommand()) {
+    // Its ranks keep to the job's own grace time, and this backs them up.
+    grace_ms = kCancelGraceMs +
+               std::lround(1000 * status().job().command().grace_seconds());
+  } else if (!gang().training()) {
+    grace_ms = 0;
+  }
+  KillGangAt(ledger_.now_ms() + grace_ms);
 }
 
 void JobMachine::KillGangAt(int64_t time_ms) {
@@ -519,7 +553,10 @@ void JobMachine::SettleGang() {
 }
 
 std::string JobMachine::Conclude(const v1::Gang& ended) {
-  const bool complete = ReachedLastStep() || status().stopped_early();
+  const bool finished = std::ranges::all_of(ended.members(), &Member::finished);
+  if (finished) ledger_.Edit().clear_cancel_requested();
+  const bool complete =
+      finished || ReachedLastStep() || status().stopped_early();
   if (complete || record().cancel_requested()) {
     ledger_.Edit().set_training_over(true);
     return complete ? "succeeded" : "cancelled";
@@ -578,7 +615,7 @@ std::string JobMachine::Conclude(const v1::Gang& ended) {
 
 void JobMachine::Settle(bool storage_worker_is_there) {
   // While the gradient is not finite, the older checkpoints are the good ones.
-  if (std::isfinite(status().last_step().grad_norm()))
+  if (!RunsCommand() && std::isfinite(status().last_step().grad_norm()))
     shelf_.ApplyRetention(evaluations_.StepsInUse());
   if (status().stopped_early() && record().has_gang()) {
     if (!IsStopping()) StopGang();
@@ -623,7 +660,8 @@ void JobMachine::FinishAfterTraining() {
   if (status().stopped_early()) {
     Finish(v1::JOB_STATE_SUCCEEDED, "stopped early after " + saved);
   } else if (ReachedLastStep()) {
-    Finish(v1::JOB_STATE_SUCCEEDED, "finished " + saved);
+    Finish(v1::JOB_STATE_SUCCEEDED,
+           RunsCommand() ? "the trainer has finished" : "finished " + saved);
   } else {
     Finish(v1::JOB_STATE_CANCELLED,
            absl::StrCat("cancelled with ", saved, " saved"));

@@ -2,6 +2,7 @@
 #define VLA_SERVER_CORE_JOB_MACHINE_H_
 
 #include <cstdint>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -117,6 +118,7 @@ class JobMachine {
  private:
   v1::Gang& EditGang() { return *ledger_.Edit().mutable_gang(); }
   const v1::Gang& gang() const { return record().gang(); }
+  bool RunsCommand() const { return status().job().has_command(); }
   bool RunsOn(const std::string& worker) const;
   bool ReachedLastStep() const;
 
@@ -124,6 +126,8 @@ class JobMachine {
   void OnPid(int rank, int pid);
   void OnStart(const v1::TrainingStart& start);
   void OnStep(const v1::Step& step, int64_t time_ms);
+  // Returns how many steps it is ahead of the job, unless it does not count.
+  std::optional<int64_t> AdmitStep(const v1::Step& step);
   void OnCheckpoint(const v1::Checkpoint& checkpoint);
   void OnExit(int rank, const v1::RankReport::Exit& exit);
   void OnProfile(const v1::Profile& profile);

@@ -3,7 +3,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/job/command.h"
 #include "common/job/job_state.h"
 #include "server/core/job_machine.h"
 
@@ -30,6 +32,7 @@ std::string DescribeProfile(const v1::Profile& profile) {
 }  // namespace
 
 absl::Status JobMachine::OrderProfile(int steps, int rank) {
+  VLA_RETURN_IF_ERROR(RequireModel(status().job(), "be profiled"));
   if (steps < 1 || steps > kMaxProfileSteps) {
     return absl::InvalidArgumentError(absl::StrCat(
         "a trace has 1 to ", kMaxProfileSteps, " steps, not ", steps));

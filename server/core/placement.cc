@@ -19,36 +19,59 @@ bool HasGpus(const Room& room) {
   return !room.worker->slots(0).gpu_uuid().empty();
 }
 
+int MostUsefulRanks(const v1::Job& job) {
+  // A rank with no micro-batch would only wait.
+  return job.has_command() ? std::numeric_limits<int>::max()
+                           : MicroBatches(job.train());
+}
+
 }  // namespace
 
 Demand::Demand(const v1::JobRecord& job, std::span<const WorkerRoom> cluster,
-               bool alone)
+               bool alone, const NodePool* pool)
     : wanted_(job.status().job().resources()),
       avoided_(job.avoided_worker()),
+      command_owner_(job.status().job().has_command() ? &job.status().owner()
+                                                      : nullptr),
       cuda_(wanted_.device() == v1::Resources::CUDA ||
             wanted_.has_min_gpu_memory_gb() ||
             (wanted_.device() == v1::Resources::AUTO &&
-             std::ranges::any_of(cluster,
-                                 [&](const WorkerRoom& room) {
-                                   return HasGpus(room) &&
-                                          HasLabels(*room.worker);
-                                 }))),
+             FindsGpus(cluster, pool))),
       one_machine_(alone && cluster.size() == 1 &&
                    cluster[0].worker->address().empty() &&
                    !job.saw_several_workers()),
       least_(wanted_.has_min_ranks() ? wanted_.min_ranks() : wanted_.ranks()),
-      // A rank with no micro-batch would only wait.
       most_(std::max(least_,
                      std::min(std::max(wanted_.ranks(), wanted_.max_ranks()),
-                              MicroBatches(job.status().job().train())))) {
+                              MostUsefulRanks(job.status().job())))) {
+  int outside_pool = 0;
   for (const WorkerRoom& room : cluster) {
-    for (int slot = 0; slot < room.worker->slots_size(); ++slot)
-      slots_ += Accepts(*room.worker, slot) ? 1 : 0;
+    for (int slot = 0; slot < room.worker->slots_size(); ++slot) {
+      if (!Accepts(*room.worker, slot)) continue;
+      ++slots_;
+      outside_pool += room.worker->allocation().empty() ? 1 : 0;
+    }
   }
-  if (one_machine_ && slots_ > 0) least_ = std::min(least_, slots_);
+  pool_serves_ =
+      pool != nullptr && Accepts(pool->node, 0) &&
+      outside_pool + pool->max_nodes * pool->node.slots_size() >= least_;
+  // A user's trainer would learn something else on fewer ranks.
+  if (one_machine_ && slots_ > 0 && command_owner_ == nullptr)
+    least_ = std::min(least_, slots_);
 }
 
-bool Demand::HasLabels(const v1::WorkerIdentity& worker) const {
+bool Demand::FindsGpus(std::span<const WorkerRoom> cluster,
+                       const NodePool* pool) const {
+  const auto offers = [&](const WorkerRoom& room) {
+    return HasGpus(room) && Qualifies(*room.worker);
+  };
+  return std::ranges::any_of(cluster, offers) ||
+         (pool != nullptr && offers({&pool->node}));
+}
+
+bool Demand::Qualifies(const v1::WorkerIdentity& worker) const {
+  if (command_owner_ != nullptr && !RunsCommandsOf(worker, *command_owner_))
+    return false;
   return std::ranges::all_of(wanted_.labels(), [&](const std::string& label) {
     return std::ranges::any_of(worker.labels(), [&](const std::string& own) {
       return absl::EqualsIgnoreCase(own, label);
@@ -58,7 +81,7 @@ bool Demand::HasLabels(const v1::WorkerIdentity& worker) const {
 
 bool Demand::Accepts(const v1::WorkerIdentity& worker, int slot) const {
   const v1::Slot& offered = worker.slots(slot);
-  return worker.name() != avoided_ && HasLabels(worker) &&
+  return worker.name() != avoided_ && Qualifies(worker) &&
          (!cuda_ || (!offered.gpu_uuid().empty() &&
                      static_cast<double>(offered.gpu_memory_bytes()) >=
                          wanted_.min_gpu_memory_gb() * 1e9));
@@ -72,6 +95,9 @@ std::string Demand::Describe(int ranks, std::string_view adjective) const {
   if (!wanted_.labels().empty())
     absl::StrAppend(&text, " labelled ",
                     absl::StrJoin(wanted_.labels(), " and "));
+  if (command_owner_ != nullptr && (*command_owner_ != kOwner || !one_machine_))
+    absl::StrAppend(
+        &text, " on workers that run its owner's commands (--run-commands)");
   return text;
 }
 

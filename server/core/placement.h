@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "proto/state.pb.h"
+#include "server/core/node_pool.h"
 
 namespace vla {
 
@@ -24,9 +25,9 @@ struct WorkerRoom {
 // What a job asks of a cluster.
 class Demand {
  public:
-  // `alone` says that the cluster has a single worker.
+  // `alone` says that the cluster has a single worker. `pool` may be null.
   Demand(const v1::JobRecord& job, std::span<const WorkerRoom> cluster,
-         bool alone);
+         bool alone, const NodePool* pool);
 
   bool Accepts(const v1::WorkerIdentity& worker, int slot) const;
   // "2 GPUs of 40 GB labelled fast".
@@ -39,20 +40,28 @@ class Demand {
   int most() const { return most_; }
   // Those that it accepts, busy or not.
   int slots() const { return slots_; }
+  // It accepts the pool's nodes, and with all of them it could run.
+  bool pool_serves() const { return pool_serves_; }
   int CountFree(std::span<const WorkerRoom> cluster) const;
   // Takes up to `count` slots that it accepts out of the free ones.
   void Reserve(int count, std::span<WorkerRoom> cluster) const;
 
  private:
-  bool HasLabels(const v1::WorkerIdentity& worker) const;
+  bool FindsGpus(std::span<const WorkerRoom> cluster,
+                 const NodePool* pool) const;
+  // Whether it has the labels, and will run the job's command.
+  bool Qualifies(const v1::WorkerIdentity& worker) const;
 
   const v1::Resources& wanted_;
   const std::string& avoided_;
+  // Null unless the job has a command.
+  const std::string* command_owner_;
   bool cuda_;
   bool one_machine_;
   int least_;
   int most_;
   int slots_ = 0;
+  bool pool_serves_ = false;
 };
 
 struct Placement {

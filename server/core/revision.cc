@@ -11,6 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/job/command.h"
 #include "common/job/resolve.h"
 #include "common/job/schedule.h"
 
@@ -20,10 +21,12 @@ namespace {
 // By their beginnings. A new key is refused until it is listed here.
 constexpr std::array kChangeable =
     std::to_array<std::string_view>({"name",
+                                     "group",
                                      "max_restarts",
                                      "stall_seconds",
                                      "cache.frames",
                                      "checkpoint.",
+                                     "command.",
                                      "evaluation.",
                                      "profile.",
                                      "resources.",
@@ -149,9 +152,9 @@ absl::StatusOr<Revision> Revise(const v1::JobRecord& record,
   }
   VLA_ASSIGN_OR_RETURN(revision.notes,
                        ListChanges(before, after, has_checkpoint));
-  revision.total_steps = after.train().steps();
+  revision.total_steps = PlannedSteps(after);
   const int64_t done = record.status().checkpoint_step();
-  if (done == 0) return revision;
+  if (done == 0 || after.has_command()) return revision;
   VLA_RETURN_IF_ERROR(CheckNewProfile(before, after, done));
 
   const int64_t samples = std::max<int64_t>(record.training_samples(), 1);

@@ -10,25 +10,26 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "common/base/text.h"
+#include "common/job/job_state.h"
 
 namespace vla {
 namespace {
 
 // So that restarts take at most about a tenth of a job's time.
 constexpr int kStartsBeforeGrowth = 10;
-// Too short for another job to make use of the slots.
-constexpr int64_t kShortPauseMs = 32'000;
 
 class Pass {
  public:
   Pass(std::span<JobMachine* const> jobs, std::vector<WorkerRoom> cluster,
-       bool alone, int64_t now_ms)
+       bool alone, const NodePool* pool, int64_t now_ms)
       : jobs_(jobs),
         cluster_(std::move(cluster)),
         alone_(alone),
+        pool_(pool),
         now_ms_(now_ms) {
     for (const WorkerRoom& room : cluster_) {
       if (room.takes_work) usable_[room.worker->name()] = room.worker;
+      allocations_.insert(room.worker->allocation());
     }
   }
 
@@ -58,7 +59,7 @@ class Pass {
       job.Wait("a pause between failed attempts to end");
       WakeAt(not_before_ms);
       if (not_before_ms - now_ms_ <= kShortPauseMs) {
-        const Demand demand(job.record(), cluster_, alone_);
+        const Demand demand(job.record(), cluster_, alone_, pool_);
         demand.Reserve(demand.least(), cluster_);
       }
       return;
@@ -66,12 +67,14 @@ class Pass {
     // What did not fit earlier in this pass will not fit now.
     const std::string shape = absl::StrCat(
         job.record().saw_several_workers(), job.record().avoided_worker(),
+        job.status().job().has_command() ? "/" + job.status().owner() + "/"
+                                         : "",
         job.status().job().resources().SerializeAsString());
     if (const auto known = reasons_.find(shape); known != reasons_.end()) {
       job.Wait(known->second);
       return;
     }
-    const Demand demand(job.record(), cluster_, alone_);
+    const Demand demand(job.record(), cluster_, alone_, pool_);
     if (demand.one_machine() && demand.cuda() &&
         cluster_[0].worker->slots(0).gpu_uuid().empty() &&
         job.status().attempt() == 0) {
@@ -82,6 +85,10 @@ class Pass {
     } else if (demand.slots() < demand.least() &&
                !job.record().avoided_worker().empty()) {
       job.Fail(std::string(job.record().avoided_error()));
+    } else if (demand.slots() < demand.least() && pool_ != nullptr) {
+      job.Wait(reasons_[shape] = demand.pool_serves()
+                                     ? ExplainShortage(demand)
+                                     : ExplainMisfit(job, demand));
     } else if (cluster_.empty()) {
       job.Wait(
           "a worker that is in service; `vlactl up` starts one, and `vlactl "
@@ -96,8 +103,28 @@ class Pass {
                missing <= 0) {
       Start(job, demand);
     } else if (!MakeRoom(job, demand, missing, later)) {
-      job.Wait(reasons_[shape] = demand.Describe(demand.least(), "free "));
+      job.Wait(reasons_[shape] = ExplainShortage(demand));
     }
+  }
+
+  std::string ExplainShortage(const Demand& demand) const {
+    if (!demand.pool_serves()) return demand.Describe(demand.least(), "free ");
+    return pool_->ExplainWait(demand.Describe(demand.least()), allocations_);
+  }
+
+  std::string ExplainMisfit(const JobMachine& job, const Demand& demand) const {
+    std::string text = absl::StrCat(
+        "other workers, since the Slurm pool can never run it: it needs ",
+        demand.Describe(demand.least()), ", and the pool has at most ",
+        pool_->Describe());
+    const v1::Slot& slot = pool_->node.slots(0);
+    if (job.status().job().resources().has_min_gpu_memory_gb() &&
+        !slot.gpu_uuid().empty() && slot.gpu_memory_bytes() == 0)
+      text += ", with no gpu_memory_gb given";
+    if (job.status().job().has_command() &&
+        !RunsCommandsOf(pool_->node, job.status().owner()))
+      text += ", with run_commands off";
+    return text;
   }
 
   void Start(JobMachine& job, const Demand& demand) {
@@ -166,7 +193,7 @@ class Pass {
     if (!job.HasStepped() || (job.IsStopping() && !gang.growing()) ||
         !(wanted.has_min_ranks() || wanted.has_max_ranks()))
       return;
-    const Demand demand(job.record(), cluster_, alone_);
+    const Demand demand(job.record(), cluster_, alone_, pool_);
     const int more = std::min(demand.most() - gang.members_size(),
                               demand.CountFree(cluster_));
     if (more <= 0) return;
@@ -185,9 +212,12 @@ class Pass {
   std::span<JobMachine* const> jobs_;
   std::vector<WorkerRoom> cluster_;
   bool alone_;
+  const NodePool* pool_;
   int64_t now_ms_;
 
   std::map<std::string, const v1::WorkerIdentity*> usable_;
+  // The ids of those whose workers are in service.
+  std::set<std::string> allocations_;
   // By the resources that were asked for.
   std::map<std::string, std::string> reasons_;
   // Gangs whose slots are promised.
@@ -199,8 +229,8 @@ class Pass {
 
 Scheduled ScheduleJobs(std::span<JobMachine* const> jobs,
                        std::vector<WorkerRoom> cluster, bool alone,
-                       int64_t now_ms) {
-  return Pass(jobs, std::move(cluster), alone, now_ms).Run();
+                       const NodePool* pool, int64_t now_ms) {
+  return Pass(jobs, std::move(cluster), alone, pool, now_ms).Run();
 }
 
 }  // namespace vla

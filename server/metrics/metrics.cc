@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "common/job/command.h"
 #include "common/job/goodput.h"
 #include "common/job/job_state.h"
 #include "prometheus/metric_family.h"
@@ -57,6 +58,8 @@ void AddTimes(const v1::JobStatus& job, int64_t now_ms, Gauges& gauges) {
   gauges.Add("vla_job_ranks", "Its live processes.", id, job.ranks_size());
   gauges.Add("vla_job_step_duration_seconds", "A moving average.", id,
              job.seconds_per_step());
+  // A trainer that reports nothing would look stalled.
+  if (job.job().has_command() && job.step() == 0) return;
   gauges.Add("vla_job_step_timestamp_seconds",
              "When it last started or finished a step.", id,
              Seconds(std::max(job.last_step_ms(), job.started_ms())));
@@ -96,6 +99,20 @@ void AddWorker(const v1::WorkerStatus& worker, Gauges& gauges) {
   }
 }
 
+void AddPool(const NodePool& pool, Gauges& gauges) {
+  std::map<std::string, int> in_state = {{"pending", 0}, {"running", 0}};
+  for (const v1::Allocation& allocation : pool.allocations)
+    ++in_state[allocation.state()];
+  for (const auto& [state, count] : in_state) {
+    gauges.Add("vla_slurm_allocations", "The pool's Slurm jobs in each state.",
+               {{"state", state}}, count);
+  }
+  gauges.Add("vla_slurm_max_nodes", "How many the pool may have.", {},
+             pool.max_nodes);
+  gauges.Add("vla_slurm_failing", "Whether the pool has an error.", {},
+             !pool.error.empty());
+}
+
 void AddJob(const v1::JobStatus& job, Gauges& gauges) {
   const Labels id = {{"job_id", job.id()}};
   gauges.Add("vla_job_info", "A job's name and state; always 1.",
@@ -115,12 +132,17 @@ void AddJob(const v1::JobStatus& job, Gauges& gauges) {
              id, job.checkpoint_step());
   if (!job.has_last_step()) return;
   const v1::Step& step = job.last_step();
-  gauges.Add("vla_job_loss", "The loss of the last step.", id, step.loss());
-  gauges.Add("vla_job_grad_norm",
-             "The gradient's norm in the last step, before clipping.", id,
-             step.grad_norm());
-  gauges.Add("vla_job_learning_rate", "The learning rate of the last step.", id,
-             step.lr());
+  if (IsReported(step.loss()))
+    gauges.Add("vla_job_loss", "The loss of the last step.", id, step.loss());
+  if (IsReported(step.grad_norm())) {
+    gauges.Add("vla_job_grad_norm",
+               "The gradient's norm in the last step, before clipping.", id,
+               step.grad_norm());
+  }
+  if (IsReported(step.lr())) {
+    gauges.Add("vla_job_learning_rate", "The learning rate of the last step.",
+               id, step.lr());
+  }
   for (const auto& [name, value] :
        std::map(step.values().begin(), step.values().end())) {
     gauges.Add("vla_job_value",
@@ -207,6 +229,7 @@ std::string RenderMetrics(const Coordinator& core, int64_t now_ms) {
              "Among the jobs that are waiting.", {}, Seconds(longest_wait_ms));
   for (const v1::WorkerStatus& worker : core.Workers())
     AddWorker(worker, gauges);
+  if (core.pool() != nullptr) AddPool(*core.pool(), gauges);
   return std::move(gauges).Render();
 }
 

@@ -1,11 +1,13 @@
 #include "server/store/store.h"
 
+#include <set>
 #include <string>
 #include <variant>
 
 #include "common/job/job_state.h"
 #include "nlohmann/json.hpp"
 #include "server/store/schema.h"
+#include "server/store/summaries.h"
 
 namespace vla {
 namespace {
@@ -54,6 +56,12 @@ struct HistoryWriter {
   absl::Status operator()(const row::Rewind& rewind) const {
     VLA_RETURN_IF_ERROR(database.Run(
         "DELETE FROM steps WHERE job_id = ? AND step > ?", {job, rewind.step}));
+    VLA_RETURN_IF_ERROR(RewindSummaries(database, job, rewind.step));
+    if (rewind.keeps_epochs) return absl::OkStatus();
+    VLA_RETURN_IF_ERROR(database.Run(
+        "UPDATE attempts SET from_step = ?2 WHERE job_id = ?1 AND number = "
+        "(SELECT max(number) FROM attempts WHERE job_id = ?1)",
+        {job, rewind.step}));
     return database.Run("DELETE FROM epochs WHERE job_id = ? AND last_step > ?",
                         {job, rewind.step});
   }
@@ -109,12 +117,17 @@ absl::Status Write(Sqlite& database, const Effects& effects) {
                       StateName(status.state()), status.step(),
                       Sqlite::Blob{record.SerializeAsString()}}));
   }
+  std::set<std::string_view> stepped;
   for (const auto& [job_id, change] : effects.history) {
     VLA_RETURN_IF_ERROR(std::visit(HistoryWriter{database, job_id}, change));
+    if (std::holds_alternative<row::AddStep>(change)) stepped.insert(job_id);
   }
+  for (const std::string_view id : stepped)
+    VLA_RETURN_IF_ERROR(ExtendSummaries(database, id));
   for (const std::string& id : effects.removed_jobs) {
-    for (const char* table : {"attempts", "steps", "epochs", "checkpoints",
-                              "evaluations", "events", "logs"}) {
+    for (const char* table :
+         {"attempts", "steps", "epochs", "checkpoints", "evaluations", "events",
+          "logs", "step_summaries"}) {
       VLA_RETURN_IF_ERROR(database.Run(
           absl::StrCat("DELETE FROM ", table, " WHERE job_id = ?"), {id}));
     }
@@ -128,6 +141,19 @@ absl::Status Write(Sqlite& database, const Effects& effects) {
   for (const std::string& name : effects.removed_workers) {
     VLA_RETURN_IF_ERROR(
         database.Run("DELETE FROM workers WHERE name = ?", {name}));
+  }
+  return absl::OkStatus();
+}
+
+// Of the steps that an earlier release, or another program, has stored.
+absl::Status CatchUpOnSummaries(Sqlite& database) {
+  std::vector<std::string> ids;
+  VLA_RETURN_IF_ERROR(database.Query(
+      "SELECT id FROM jobs", {},
+      [&](const Sqlite::Row& row) { ids.emplace_back(row.Bytes(0)); }));
+  for (const std::string& id : ids) {
+    VLA_RETURN_IF_ERROR(
+        database.Transaction([&] { return ExtendSummaries(database, id); }));
   }
   return absl::OkStatus();
 }
@@ -155,6 +181,7 @@ absl::StatusOr<Store> Store::Open(const fs::path& path) {
   VLA_RETURN_IF_ERROR(
       database.RunScript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
                          "PRAGMA foreign_keys = ON"));
+  VLA_RETURN_IF_ERROR(CatchUpOnSummaries(database));
   return Store(std::move(database));
 }
 

@@ -28,10 +28,12 @@ sigset_t Agent::BlockItsSignals() {
 
 Agent::Agent(CoordinatorLink::Finder find_coordinator,
              v1::WorkerIdentity identity, v1::HostCache cache,
-             absl::Duration grace, const sigset_t& signals)
+             absl::Duration grace, absl::Duration patience,
+             const sigset_t& signals)
     : identity_(std::move(identity)),
       cache_(std::move(cache)),
       grace_(grace),
+      patience_(patience),
       signals_(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK)),
       wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
       link_(std::move(find_coordinator), identity_,
@@ -43,12 +45,18 @@ Agent::Agent(CoordinatorLink::Finder find_coordinator,
       }),
       gpu_monitor_([this](std::vector<v1::GpuUse> gpus) {
         link_.SendGpus(std::move(gpus));
+      }),
+      recorder_([this](v1::WorkerReport warning) {
+        link_.Send(std::move(warning));
       }) {}
 
 absl::Status Agent::Run() {
   while (!MayLeave()) {
     VLA_RETURN_IF_ERROR(link_.refusal());
+    VLA_RETURN_IF_ERROR(CheckPatience());
+    busy_since_ = Clock::time_point::max();
     WaitForNews();
+    busy_since_ = Clock::now();
     ReadSignals();
     // Exits first, so that a rank that has died is not taken for one we killed.
     if (link_.unacknowledged() < kMaxUnacknowledged) {
@@ -63,6 +71,18 @@ absl::Status Agent::Run() {
   return absl::OkStatus();
 }
 
+absl::Status Agent::CheckHealthy() const {
+  if (busy_since_.load() < Clock::now() - std::chrono::minutes(2))
+    return absl::UnavailableError("stuck for two minutes");
+  return absl::OkStatus();
+}
+
+absl::Status Agent::CheckReady() const {
+  if (leaving_) return absl::UnavailableError("leaving");
+  if (!link_.connected()) return absl::UnavailableError("no coordinator");
+  return absl::OkStatus();
+}
+
 void Agent::WaitForNews() {
   std::vector<pollfd> sources = {{signals_.get(), POLLIN, 0},
                                  {wake_.get(), POLLIN, 0}};
@@ -73,7 +93,7 @@ void Agent::WaitForNews() {
     }
   }
   poll(sources.data(), sources.size(),
-       leaving_since_ || !ranks_.empty() ? 250 : -1);
+       leaving_since_ || alone_since_ || !ranks_.empty() ? 250 : -1);
   eventfd_t count = 0;
   eventfd_read(wake_.get(), &count);
 }
@@ -88,11 +108,26 @@ void Agent::ReadSignals() {
     }
     ABSL_LOG(INFO) << "stopping";
     leaving_since_ = absl::Now();
+    leaving_ = true;
     had_work_ = !ranks_.empty() || link_.unacknowledged() > 0;
+    for (const Rank& rank : ranks_) rank.process->ExpectTermination();
     v1::WorkerReport report;
     report.mutable_leaving();
     link_.Send(std::move(report));
   }
+}
+
+absl::Status Agent::CheckPatience() {
+  if (link_.connected() || !ranks_.empty() || link_.unacknowledged() > 0) {
+    alone_since_.reset();
+    return absl::OkStatus();
+  }
+  if (!alone_since_) alone_since_ = absl::Now();
+  if (absl::Now() - *alone_since_ <= patience_) return absl::OkStatus();
+  return absl::UnavailableError(absl::StrCat(
+      "no coordinator has answered for ",
+      FormatSeconds(absl::ToDoubleSeconds(patience_)),
+      "; check that this host reaches the one that `vlactl share` named"));
 }
 
 bool Agent::MayLeave() const {
@@ -151,8 +186,9 @@ bool Agent::SlotsAreFree(const v1::Assignment& assignment) const {
 absl::Status Agent::MayRun(const v1::Assignment& assignment) const {
   const auto suite =
       FindSuite(assignment.job(), assignment.evaluation().suite());
-  if (!suite.ok() || !(*suite)->has_command() ||
-      RunsCommandsOf(identity_, assignment.owner()))
+  const bool has_command =
+      assignment.job().has_command() || (suite.ok() && (*suite)->has_command());
+  if (!has_command || RunsCommandsOf(identity_, assignment.owner()))
     return absl::OkStatus();
   return absl::PermissionDeniedError(
       "this worker runs no commands without --run-commands");
@@ -167,18 +203,20 @@ void Agent::Launch(const v1::Assignment& assignment) {
       gpus.push_back(identity_.slots(rank.slot()).gpu_uuid());
     }
   }
+  const auto record = recorder_.ListenTo(assignment);
   v1::RankOrders orders;
   *orders.mutable_assignment() = assignment;
   *orders.mutable_cache() = cache_;
   for (int i = 0; i < assignment.ranks_size(); ++i) {
     orders.set_rank(assignment.ranks(i).rank());
     orders.set_gpu_index(i);
-    const auto sink = [this, attempt,
+    const auto sink = [this, attempt, record,
                        rank = orders.rank()](v1::RankReport news) {
       news.set_job_id(attempt.job_id);
       news.set_evaluation(attempt.evaluation);
       news.set_attempt(attempt.number);
       news.set_rank(rank);
+      record(news);
       v1::WorkerReport report;
       *report.mutable_rank() = std::move(news);
       link_.Send(std::move(report));

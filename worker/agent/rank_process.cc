@@ -33,6 +33,14 @@ int64_t CountOomKills() {
   return std::strtoll(parts.second.c_str(), nullptr, 10);
 }
 
+void TuneForEngine(Command& command) {
+  // Idle OpenMP threads would spin for 200 ms on cores that loaders need.
+  if (!std::getenv("KMP_BLOCKTIME")) command.environment["KMP_BLOCKTIME"] = "1";
+  // A heap in huge pages, where the system gives them only on request.
+  if (!std::getenv("GLIBC_TUNABLES"))
+    command.environment["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1";
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<RankProcess>> RankProcess::Start(
@@ -60,17 +68,19 @@ absl::StatusOr<std::unique_ptr<RankProcess>> RankProcess::Start(
   // An evaluation on the CPU may have a command that renders on a GPU.
   if (!gpu_uuids.empty() || !orders.assignment().has_evaluation())
     command.environment["CUDA_VISIBLE_DEVICES"] = absl::StrJoin(gpu_uuids, ",");
-  // Idle OpenMP threads would spin for 200 ms on cores that loaders need.
-  if (!std::getenv("KMP_BLOCKTIME")) command.environment["KMP_BLOCKTIME"] = "1";
-  // A heap in huge pages, where the system gives them only on request.
-  if (!std::getenv("GLIBC_TUNABLES"))
-    command.environment["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1";
+  const bool runs_command = orders.assignment().job().has_command();
+  if (runs_command) {
+    command.arguments = {SiblingProgram("vla-command")};
+  } else {
+    TuneForEngine(command);
+  }
   VLA_ASSIGN_OR_RETURN(const pid_t pid, Spawn(command));
   if (orders.assignment().evaluation().shared()) LowerPriority(pid);
 
   v1::RankReport report;
   report.set_pid(pid);
-  sink(std::move(report));
+  // vla-command reports its trainer's.
+  if (!runs_command) sink(std::move(report));
   return std::make_unique<RankProcess>(pid, std::move(sockets.first),
                                        std::move(output.read_end), orders,
                                        std::move(sink));
@@ -89,7 +99,10 @@ RankProcess::RankProcess(pid_t pid, MessageSocket socket, Descriptor output,
 RankProcess::~RankProcess() {
   if (exited_) return;
   Kill();
-  SignalSession(pid_, SIGKILL);
+  // Or vla-command could wait for us to read.
+  socket_.reset();
+  output_.Reset();
+  if (!RunsCommand()) SignalSession(pid_, SIGKILL);
   WaitForExit(pid_);
 }
 
@@ -110,7 +123,13 @@ void RankProcess::Update(const v1::Assignment& assignment) {
 
 void RankProcess::Kill() {
   if (exited_ || std::exchange(killed_, true)) return;
-  kill(pid_, SIGKILL);
+  if (RunsCommand()) {
+    // It alone can find all of its trainer's processes.
+    kill(pid_, SIGHUP);
+    kill(pid_, SIGCONT);
+  } else {
+    kill(pid_, SIGKILL);
+  }
   given_up_at_ = absl::Now() + kDeathPatience;
 }
 
@@ -135,8 +154,9 @@ bool RankProcess::Pump() {
     CheckHealth();
     return true;
   }
-  // A command of the user's outlives an evaluation that is killed.
-  if (orders_.assignment().has_evaluation()) SignalSession(pid_, SIGKILL);
+  // What a user's command has started outlives a rank that is killed.
+  if (orders_.assignment().has_evaluation() || RunsCommand())
+    SignalSession(pid_, SIGKILL);
   ReportExit(*status);
   return false;
 }
@@ -200,7 +220,10 @@ void RankProcess::ReportExit(const ExitStatus& status) {
     exit.mutable_failure()->set_kind(v1::RankFailure::KIND_OUT_OF_MEMORY);
     exit.mutable_failure()->set_message(
         absl::StrCat(kOutOfMemory, ": the kernel killed it"));
-  } else if (status.code() != 0 && !(killed_ && status.KilledBy(SIGKILL))) {
+  } else if (status.code() != 0 &&
+             !(terminating_ && status.KilledBy(SIGTERM)) &&
+             !(killed_ &&
+               (status.KilledBy(SIGKILL) || status.KilledBy(SIGHUP)))) {
     std::string message = status.Describe();
     if (!status.KilledBy(SIGKILL) && !last_line_.empty()) {
       absl::StrAppend(&message, "; its last line was ", Quoted(last_line_));

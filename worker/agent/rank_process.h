@@ -18,9 +18,9 @@
 
 namespace vla {
 
-// One vla-rank process, from its start to the report of its exit. No call
-// blocks. Start it from a thread that lives as long as the worker, since the
-// kernel kills it when that thread ends.
+// One vla-rank or vla-command process, from its start to the report of its
+// exit. No call blocks. Start it from a thread that lives as long as the
+// worker, since the kernel kills it when that thread ends.
 class RankProcess {
  public:
   using Sink = std::function<void(v1::RankReport)>;
@@ -37,6 +37,9 @@ class RankProcess {
   // Passes the assignment on if it has changed.
   void Update(const v1::Assignment& assignment);
   void Kill();
+  // The worker got SIGTERM. Slurm sends that to ranks too, and it is no fault
+  // of one that was too young to catch it.
+  void ExpectTermination() { terminating_ = true; }
   // An evaluation that shares the slot does only while it dies, with memory
   // that the next rank may need.
   bool HoldsSlot() const { return killed_ || !IsShared(); }
@@ -50,6 +53,7 @@ class RankProcess {
 
  private:
   bool IsShared() const { return orders_.assignment().evaluation().shared(); }
+  bool RunsCommand() const { return orders_.assignment().job().has_command(); }
   // Each is false once there is nothing to read for now.
   bool ReadMessage();
   bool ReadOutput();
@@ -71,6 +75,7 @@ class RankProcess {
   std::string last_line_;
   std::optional<v1::RankFailure> failure_;
   bool killed_ = false;
+  bool terminating_ = false;
   absl::Time given_up_at_ = absl::InfiniteFuture();
   bool exited_ = false;
 };
