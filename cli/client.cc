@@ -4,6 +4,7 @@
 
 #include "absl/time/clock.h"
 #include "common/base/file_lock.h"
+#include "common/net/version.h"
 
 namespace vla {
 namespace {
@@ -20,6 +21,11 @@ void Client::SetDeadline(grpc::ClientContext& context) {
 absl::StatusOr<Endpoint> Client::FindEndpoint() const {
   if (is_local()) {
     if (FileLock::Holder(home_.server_lock())) return home_.ReadEndpoint();
+    if (Exists(home_.managed_file())) {
+      return absl::UnavailableError(
+          absl::StrCat("no coordinator is running in ", home_.root().string(),
+                       "; its service manager starts it"));
+    }
     return absl::UnavailableError(
         absl::StrCat("no coordinator is running in ", home_.root().string(),
                      "; `vlactl up` starts it, and its jobs go on"));
@@ -40,7 +46,16 @@ absl::Status Client::Retry(
     if (!stub_) stub_ = v1::Coordinator::NewStub(OpenChannel(endpoint_));
     grpc::ClientContext context;
     Authorize(context, endpoint_.secret);
+    AnnounceVersion(context);
     absl::Status status = FromGrpc(attempt(*stub_, context));
+    // gRPC's own answer to a call that the other end does not know.
+    if (absl::IsUnimplemented(status) && status.message().empty()) {
+      return absl::UnimplementedError(absl::StrCat(
+          "the coordinator at ", endpoint_.address,
+          " is older than this client, release ", OwnVersion().release(),
+          ", and cannot do that. Upgrade it, and restart it with `vlactl down` "
+          "and `vlactl up`."));
+    }
     // A coordinator that shuts down cancels the calls that it has.
     if (!absl::IsUnavailable(status) && !absl::IsCancelled(status))
       return status;

@@ -5,10 +5,14 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
+#include "cli/allocations.h"
 #include "cli/follow.h"
 #include "cli/listing.h"
 #include "cli/local_cluster.h"
+#include "cli/web_page.h"
+#include "common/base/file_lock.h"
 #include "common/base/text.h"
+#include "common/slurm/pool_file.h"
 
 namespace vla {
 namespace {
@@ -18,6 +22,14 @@ std::string DescribeSlots(const v1::WorkerIdentity& worker) {
   return absl::StrCat(Counted(worker.slots_size(), "slot"), ", each with ",
                       slot.gpu_name().empty() ? "" : slot.gpu_name() + " and ",
                       Counted(slot.cores(), "core"));
+}
+
+std::string DescribeCluster(const LocalCluster& cluster) {
+  std::vector<std::string> parts;
+  if (cluster.worker) parts.push_back(DescribeSlots(*cluster.worker));
+  if (cluster.pool)
+    parts.push_back(DescribePool(*cluster.pool) + " from Slurm");
+  return absl::StrJoin(parts, "; ");
 }
 
 }  // namespace
@@ -30,10 +42,14 @@ absl::Status RequireLocal(const Client& client) {
 }
 
 absl::Status EnsureLocalCluster(Client& client) {
+  if (Exists(client.home().managed_file()) &&
+      FileLock::Holder(client.home().server_lock()))
+    return absl::OkStatus();
   VLA_ASSIGN_OR_RETURN(const LocalCluster cluster,
                        StartLocalCluster(client, {}));
   if (cluster.started_anything) {
-    std::cerr << "Started the local cluster: " << DescribeSlots(cluster.worker)
+    std::cerr << "Started the local cluster: "
+              << Printable(DescribeCluster(cluster))
               << ". `vlactl down` stops it.\n";
   }
   return absl::OkStatus();
@@ -44,23 +60,33 @@ absl::Status UpCommand(Client& client, const Options& options) {
   VLA_ASSIGN_OR_RETURN(const LocalCluster cluster,
                        StartLocalCluster(client, options));
   if (options.json) {
-    PrintJson({{"address", cluster.address},
-               {"http_url", cluster.http_url},
-               {"server_pid", cluster.server_pid},
-               {"worker_pid", cluster.worker.pid()},
-               {"home", client.home().root().string()},
-               {"token_file", client.home().token_file().string()}});
+    PrintJson(
+        {{"address", cluster.address},
+         {"http_url", cluster.http_url},
+         {"server_pid", cluster.server_pid},
+         {"worker_pid", cluster.worker ? Json(cluster.worker->pid()) : Json()},
+         {"home", client.home().root().string()},
+         {"token_file", client.home().token_file().string()}});
     return absl::OkStatus();
   }
   std::cout << (cluster.started_anything ? "The cluster is up.\n"
                                          : "The cluster was up already.\n");
   Table table;
   table.Add({"Coordinator", cluster.address});
+  table.Add({"Web page", DescribeWebPage(client)});
   table.Add({"Metrics", cluster.http_url + "/metrics"});
-  table.Add({"Worker", absl::StrCat(cluster.worker.name(), ": ",
-                                    DescribeSlots(cluster.worker))});
+  if (cluster.worker) {
+    table.Add({"Worker", absl::StrCat(cluster.worker->name(), ": ",
+                                      DescribeSlots(*cluster.worker))});
+  }
+  if (cluster.pool) table.Add({"Slurm pool", DescribePool(*cluster.pool)});
   table.Add({"State folder", client.home().root().string()});
   table.Flush();
+  if (!cluster.pool) return absl::OkStatus();
+  VLA_ASSIGN_OR_RETURN(
+      const auto listed,
+      client.Call(&Client::Stub::ListWorkers, v1::ListWorkersRequest()));
+  PrintPoolError(listed);
   return absl::OkStatus();
 }
 
@@ -81,9 +107,15 @@ absl::Status WorkersCommand(Client& client, const Options& options) {
   VLA_ASSIGN_OR_RETURN(
       const auto listed,
       client.Call(&Client::Stub::ListWorkers, v1::ListWorkersRequest()));
-  Listing listing(options.json,
-                  {"NAME", "STATE", "SLOTS", "FREE", "LABELS", "JOBS"},
-                  "No workers. `vlactl up` starts one.");
+  const bool has_pool =
+      !listed.allocations().empty() || !listed.pool_error().empty() ||
+      (client.is_local() && Exists(SlurmPoolFile(client.home())));
+  Listing listing(
+      options.json,
+      {"NAME", "STATE", "SLOTS", "FREE", "RELEASE", "LABELS", "JOBS"},
+      has_pool
+          ? "No workers. The coordinator asks Slurm for them while jobs wait."
+          : "No workers. `vlactl up` starts one.");
   for (const v1::WorkerStatus& worker : listed.workers()) {
     std::set<std::string> jobs(worker.slot_jobs().begin(),
                                worker.slot_jobs().end());
@@ -93,10 +125,18 @@ absl::Status WorkersCommand(Client& client, const Options& options) {
         {worker.identity().name(), worker.state(),
          DescribeSlots(worker.identity()),
          absl::StrCat(std::ranges::count(worker.slot_jobs(), std::string())),
+         worker.identity().release(),
          absl::StrJoin(worker.identity().labels(), ","),
          absl::StrJoin(jobs, " ")});
   }
   listing.Close();
+  if (!options.json) {
+    if (!listed.allocations().empty()) {
+      std::cout << '\n';
+      PrintAllocations(listed);
+    }
+    PrintPoolError(listed);
+  }
   for (const v1::WorkerStatus& worker : listed.workers()) {
     if (options.json || worker.state() != "quarantined") continue;
     std::cout << Printable(absl::StrCat(

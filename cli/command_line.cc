@@ -1,5 +1,6 @@
 #include "cli/command_line.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <iostream>
 #include <set>
@@ -7,10 +8,46 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "cli/client.h"
+#include "cli/completion/shells.h"
 #include "common/base/text.h"
 #include "utf8_validity.h"
 
 namespace vla {
+namespace {
+
+Syntax SyntaxOf(const CLI::App& command) {
+  Syntax syntax = {command.get_name(), command.get_description(), {}, {}};
+  for (const CLI::Option* option : command.get_options()) {
+    // CLI11 hides what has no group.
+    if (option->get_group().empty()) continue;
+    Syntax::Argument& argument = syntax.arguments.emplace_back();
+    for (const std::string& name : option->get_lnames())
+      argument.flags.push_back("--" + name);
+    for (const std::string& name : option->get_snames())
+      argument.flags.push_back("-" + name);
+    if (option->get_items_expected_max() > 0) {
+      const std::string type = option->get_type_name();
+      argument.value = type.empty() ? option->get_single_name() : type;
+    }
+    argument.description = option->get_description();
+    argument.repeats = option->get_items_expected_max() > 1;
+  }
+  for (const CLI::App* inner : command.get_subcommands(nullptr)) {
+    if (!inner->get_group().empty())
+      syntax.commands.push_back(SyntaxOf(*inner));
+  }
+  return syntax;
+}
+
+// CLI11 reads "[a,b]" as two arguments, unless each letter is doubled.
+std::string KeepWhole(const std::string& argument) {
+  if (!argument.starts_with('[') || !argument.ends_with(']')) return argument;
+  std::string doubled;
+  for (const char letter : argument) doubled.append(2, letter);
+  return doubled;
+}
+
+}  // namespace
 
 CommandLine::CommandLine() {
   app_.require_subcommand(0, 1);
@@ -34,12 +71,31 @@ CommandLine::CommandLine() {
   AddClusterCommands();
   AddAccessCommands();
   AddSimulatorCommands();
+  AddUpkeepCommands();
+  group_ = "Shell";
+  CLI::App& completion =
+      Add("completion", "Print the script that completes vlactl in a shell",
+          CompletionCommand);
+  AddChoice(completion, "SHELL", options_.shell, {"bash", "zsh", "fish"}, "");
+  completion.get_option("SHELL")->required();
+  completion.footer(
+      "For the running shell:\n"
+      "  source <(vlactl completion bash)\n"
+      "  source <(vlactl completion zsh)    # after compinit\n"
+      "  vlactl completion fish | source");
   ReadNumbersAsDecimal(app_);
 }
 
 int CommandLine::Run(int argc, char** argv) {
+  const std::vector<std::string> arguments(argv + 1, argv + argc);
+  if (!arguments.empty() && arguments[0] == kCompleteCommand) {
+    std::cout << AnswerShell(SyntaxOf(app_), std::span(arguments).subspan(1));
+    return 0;
+  }
+  std::vector<std::string> last_first(arguments.size());
+  std::ranges::transform(arguments, last_first.rbegin(), KeepWhole);
   try {
-    app_.parse(argc, argv);
+    app_.parse(last_first);
   } catch (const CLI::ParseError& error) {
     return app_.exit(error) == 0 ? 0 : 2;
   }
@@ -92,6 +148,21 @@ CLI::App& CommandLine::AddForJob(const std::string& name,
   command.add_option("JOB", options_.job, "The job's id or name")
       ->type_name("")
       ->required();
+  return command;
+}
+
+CLI::App& CommandLine::AddForJobs(const std::string& name,
+                                  const std::string& description,
+                                  Handler handler) {
+  CLI::App& command = Add(name, description, handler);
+  command
+      .add_option("JOB", options_.jobs, "A job's id or name, or a group's name")
+      ->type_name("");
+  command
+      .add_option("--group", options_.groups,
+                  "A group, even if a job has the same name")
+      ->type_name("GROUP")
+      ->allow_extra_args(false);
   return command;
 }
 

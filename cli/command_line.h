@@ -28,6 +28,9 @@ class CommandLine {
                 Handler handler, CLI::App* parent = nullptr);
   CLI::App& AddForJob(const std::string& name, const std::string& description,
                       Handler handler);
+  // For any number of jobs and groups, which SelectJobs() finds.
+  CLI::App& AddForJobs(const std::string& name, const std::string& description,
+                       Handler handler);
   void AddOverrides(CLI::App& command);
   void AddJobFile(CLI::App& command);
   static void AddChoice(CLI::App& command, const std::string& flag,
@@ -50,6 +53,7 @@ class CommandLine {
   // grammar_jobs.cc
   void AddTrainingCommands();
   void AddReportingCommands();
+  void AddCompare();
 
   // grammar_policies.cc
   void AddPolicyCommands();
@@ -60,6 +64,9 @@ class CommandLine {
   void AddModelChoice(CLI::App& command);
   // Returns its --seed.
   CLI::Option& AddInference(CLI::App& command);
+
+  // grammar_upkeep.cc
+  void AddUpkeepCommands();
 
   // grammar_cluster.cc
   void AddClusterCommands();

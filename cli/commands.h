@@ -20,6 +20,9 @@ struct Options {
   std::string server;
   bool json = false;
   std::string job;
+  // jobs, compare, wait, watch and cancel
+  std::vector<std::string> jobs;
+  std::vector<std::string> groups;
 
   // up
   std::optional<int> slots;
@@ -39,6 +42,14 @@ struct Options {
   std::vector<std::string> overrides;
   std::string submission_key;
   bool watch = false;
+  std::vector<std::string> sweeps;
+  std::optional<std::string> group;
+  // compare
+  std::string sort;
+  bool descending = false;
+  bool all = false;
+  // completion
+  std::string shell;
   // profile
   int steps = 3;
   // logs and profile
@@ -49,6 +60,9 @@ struct Options {
   // metrics
   std::optional<int64_t> last;
   bool epochs = false;
+  bool csv = false;
+  // metrics and evals
+  std::optional<int64_t> after;
   // export, serve, predict and eval
   std::string checkpoint;
   // export, serve and predict
@@ -95,6 +109,12 @@ struct Options {
   // init
   std::string model;
   std::string lerobot_config;
+  // open
+  bool browser = true;
+  // backup
+  bool force = false;
+  // schema
+  bool markdown = false;
   // plan
   int host_ranks = 0;
 };
@@ -128,6 +148,15 @@ absl::Status RemoveCommand(Client& client, const Options& options);
 absl::Status JobsCommand(Client& client, const Options& options);
 absl::Status StatusCommand(Client& client, const Options& options);
 
+// comparison.cc
+absl::Status CompareCommand(Client& client, const Options& options);
+
+// completion/shells.cc
+absl::Status CompletionCommand(Client& client, const Options& options);
+
+// web_page.cc
+absl::Status OpenCommand(Client& client, const Options& options);
+
 // history.cc
 absl::Status EventsCommand(Client& client, const Options& options);
 absl::Status LogsCommand(Client& client, const Options& options);
@@ -152,6 +181,9 @@ absl::Status InitCommand(Client& client, const Options& options);
 absl::Status PlanCommand(Client& client, const Options& options);
 absl::Status PreviewCommand(Client& client, const Options& options);
 
+// schema.cc
+absl::Status SchemaCommand(Client& client, const Options& options);
+
 // evaluate.cc
 absl::Status EvalCommand(Client& client, const Options& options);
 absl::Status EvalsCommand(Client& client, const Options& options);
@@ -162,6 +194,11 @@ absl::Status ServeCommand(Client& client, const Options& options);
 
 // predict.cc
 absl::Status PredictCommand(Client& client, const Options& options);
+
+// backup.cc, doctor.cc and version.cc
+absl::Status BackupCommand(Client& client, const Options& options);
+absl::Status DoctorCommand(Client& client, const Options& options);
+absl::Status VersionCommand(Client& client, const Options& options);
 
 // demo.cc
 absl::Status SimulateCommand(Client& client, const Options& options);

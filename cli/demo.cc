@@ -1,5 +1,6 @@
 // simulate and demo.
 #include <algorithm>
+#include <cerrno>
 #include <cmath>
 #include <csignal>
 #include <iostream>
@@ -16,6 +17,7 @@
 #include "cli/progress.h"
 #include "cli/rank_program.h"
 #include "cli/table.h"
+#include "cli/web_page.h"
 #include "common/base/process.h"
 #include "common/base/random.h"
 #include "common/base/text.h"
@@ -148,16 +150,15 @@ void PrintEnding(const v1::JobStatus& job,
     std::cout << "  " << Printable(rollouts.back().folder() + "/" + name)
               << '\n';
   }
-  // `./dev demo` runs a vlactl that is not in PATH.
-  const std::string vlactl = Printable(SiblingProgram("vlactl").string());
+  // As it was typed: `./dev demo` runs a vlactl that is not in PATH.
+  const std::string vlactl = Printable(program_invocation_name);
   std::cout << "\nThe job file was " << Printable(job_file.string())
             << ". The cluster is still up:\n"
             << "  " << vlactl << " serve " << job.id() << "\n"
             << "  " << vlactl << " down\n"
             << "\nNext, train on your own LeRobot data set:\n"
-            << "  " << vlactl
-            << " submit examples/act-small.yaml --set data.datasets.0.path=DIR "
-               "--watch\n";
+            << "  " << vlactl << " init DIR --to job.yaml\n"
+            << "  " << vlactl << " submit job.yaml --watch\n";
 }
 
 }  // namespace
@@ -210,6 +211,7 @@ absl::Status DemoCommand(Client& client, const Options& options) {
         "== Training ACT from pixels, with rollouts in the simulator beside "
         "it");
     VLA_ASSIGN_OR_RETURN(job, client.Call(&Client::Stub::SubmitJob, request));
+    display.Say("Web page: " + DescribeWebPage(client, JobsRoute({&job, 1})));
     LeaveRunningOnInterrupt(job.id());
     Saboteur saboteur(display);
     VLA_ASSIGN_OR_RETURN(

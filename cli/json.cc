@@ -7,6 +7,7 @@
 #include "absl/time/clock.h"
 #include "common/base/proto_json.h"
 #include "common/job/goodput.h"
+#include "common/job/job_folder.h"
 #include "common/job/job_state.h"
 
 namespace vla {
@@ -49,6 +50,7 @@ Json AsJson(const v1::JobStatus& job) {
   return {
       {"id", job.id()},
       {"name", job.job().name()},
+      {"group", TextOrNull(job.job().group())},
       {"state", StateName(job.state())},
       {"step", job.step()},
       {"total_steps",
@@ -62,6 +64,7 @@ Json AsJson(const v1::JobStatus& job) {
       {"checkpoint_step",
        job.checkpoint_step() == 0 ? Json() : Json(job.checkpoint_step())},
       {"checkpoint_dir", job.checkpoint_dir()},
+      {"tensorboard_dir", TensorBoardDir(job.checkpoint_dir())},
       {"evaluations", evaluations},
       {"best", job.has_best() ? Json{{"step", job.best().step()},
                                      {"value", job.best().value()}}
@@ -161,14 +164,26 @@ Json AsJson(const v1::WorkerStatus& worker) {
   return {{"name", identity.name()},
           {"state", worker.state()},
           {"pid", identity.pid()},
+          {"release", TextOrNull(identity.release())},
           {"labels", std::vector<std::string>(identity.labels().begin(),
                                               identity.labels().end())},
           {"address", TextOrNull(identity.address())},
+          {"allocation", TextOrNull(identity.allocation())},
           {"runs_commands",
            identity.commands() == v1::WorkerIdentity::COMMANDS_OF_ALL},
           {"reason", TextOrNull(worker.reason())},
           {"quarantined_until", Time(worker.quarantined_until_ms())},
           {"slots", slots}};
+}
+
+Json AsJson(const v1::Allocation& allocation) {
+  return {{"id", allocation.id()},
+          {"state", allocation.state()},
+          {"reason", TextOrNull(allocation.reason())},
+          {"nodes", allocation.nodes()},
+          {"slots", allocation.slots()},
+          {"requested_at", Time(allocation.requested_ms())},
+          {"ends_at", Time(allocation.ends_ms())}};
 }
 
 Json AsJson(const v1::Token& token) {

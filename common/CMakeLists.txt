@@ -1,4 +1,6 @@
 add_subdirectory(base)
+add_subdirectory(database)
 add_subdirectory(job)
 add_subdirectory(lerobot)
 add_subdirectory(net)
+add_subdirectory(slurm)

@@ -1,3 +1,4 @@
 vla_library(vla_net
-  SOURCES channel.cc endpoint.cc home.cc
-  LINKS vla_base vla_services)
+  SOURCES address.cc channel.cc endpoint.cc home.cc version.cc
+  LINKS vla_base vla_services absl::flags_config)
+target_compile_definitions(vla_net PRIVATE VLA_RELEASE="${PROJECT_VERSION}")

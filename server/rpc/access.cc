@@ -12,14 +12,15 @@ namespace {
 
 constexpr std::array kReading = std::to_array<std::string_view>(
     {"GetJob", "ListCheckpoints", "ListEpochs", "ListEvaluations", "ListEvents",
-     "ListJobs", "ListLogs", "ListSteps", "ListWorkers", "WatchJob"});
+     "ListJobs", "ListLogs", "ListSteps", "ListWorkers", "OpenPage",
+     "WatchJob"});
 constexpr std::array kUsing = std::to_array<std::string_view>(
     {"CancelEvaluation", "CancelJob", "HoldCheckpoint", "PauseJob",
      "ProfileJob", "RemoveJob", "RequestEvaluation", "ResumeJob", "SubmitJob"});
 
 bool Allows(v1::Token::Role role, std::string_view method) {
   if (role == v1::Token::ROLE_ADMIN || method.starts_with("/grpc.health.") ||
-      method.starts_with("/grpc.reflection."))
+      method.starts_with("/grpc.reflection.") || method == kGetVersionMethod)
     return true;
   if (role == v1::Token::ROLE_WORKER)
     return method == "/vla.v1.WorkerService/Attach";

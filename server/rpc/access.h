@@ -9,6 +9,10 @@
 
 namespace vla {
 
+// Open to every role and version.
+inline constexpr std::string_view kGetVersionMethod =
+    "/vla.v1.Coordinator/GetVersion";
+
 // From the value of the metadata `authorization`.
 absl::StatusOr<v1::Token> Authenticate(const Tokens& tokens,
                                        std::string_view authorization);

@@ -16,9 +16,12 @@ class ClientService final : public v1::Coordinator::Service {
  public:
   struct Settings {
     std::string default_output_dir;
+    // What BackUp copies.
+    std::string database = {};
     // What the holder of a new token needs if the cluster is shared.
     std::string server = {};
     std::string certificate = {};
+    std::string page_url = {};
   };
 
   // All of these outlive the service.
@@ -86,6 +89,13 @@ class ClientService final : public v1::Coordinator::Service {
                           v1::ListTokensResponse* response) override;
   grpc::Status RevokeToken(Context* context, const v1::Token* request,
                            v1::Token* response) override;
+  grpc::Status GetVersion(Context* context,
+                          const v1::GetVersionRequest* request,
+                          v1::Version* response) override;
+  grpc::Status BackUp(Context* context, const v1::BackUpRequest* request,
+                      grpc::ServerWriter<v1::BackUpPart>* writer) override;
+  grpc::Status OpenPage(Context* context, const v1::OpenPageRequest* request,
+                        v1::PageAccess* response) override;
 
  private:
   absl::Status ReadStatus(const std::string& job, v1::JobStatus& status) const;

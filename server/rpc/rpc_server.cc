@@ -8,6 +8,7 @@
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
 #include "common/net/channel.h"
+#include "common/net/version.h"
 #include "grpcpp/ext/proto_server_reflection_plugin.h"
 #include "grpcpp/health_check_service_interface.h"
 #include "grpcpp/security/auth_metadata_processor.h"
@@ -41,8 +42,15 @@ class TokenCheck final : public grpc::AuthMetadataProcessor {
     };
     const absl::StatusOr<v1::Token> caller =
         Authenticate(tokens_, value(kAuthorizationKey));
-    const absl::Status status =
-        caller.ok() ? MayCall(*caller, value(":path")) : caller.status();
+    const std::string_view method = value(":path");
+    absl::Status status = caller.status();
+    // Before the role, to which a later release's new calls are closed.
+    if (status.ok() && method != kGetVersionMethod) {
+      status = CheckAnnouncedVersion(
+          method.starts_with("/vla.v1.WorkerService/") ? "worker" : "client",
+          value);
+    }
+    if (status.ok()) status = MayCall(*caller, method);
     if (!status.ok()) metrics_.CountRefusal();
     return ToGrpc(status);
   }

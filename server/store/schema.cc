@@ -3,10 +3,10 @@
 #include <array>
 #include <cstdint>
 
+#include "common/database/format.h"
+
 namespace vla {
 namespace {
-
-constexpr int64_t kApplicationId = 0x564C4143;  // "VLAC"
 
 // Entry N takes version N to N + 1. One that was released never changes.
 constexpr std::array kMigrations = {R"sql(
@@ -88,7 +88,23 @@ CREATE TABLE evaluations (
   PRIMARY KEY (job_id, id)
 );
 ALTER TABLE logs ADD COLUMN evaluation INTEGER NOT NULL DEFAULT 0;
+)sql",
+                                    R"sql(
+CREATE TABLE step_summaries (
+  job_id TEXT NOT NULL REFERENCES jobs,
+  span INTEGER NOT NULL,
+  last_step INTEGER NOT NULL,
+  record BLOB NOT NULL,  -- vla.v1.StepSummary
+  PRIMARY KEY (job_id, span, last_step)
+);
+ALTER TABLE attempts ADD COLUMN from_step INTEGER;
+UPDATE attempts SET from_step = first_step - 1
+  FROM (SELECT job_id AS job, attempt, min(step) AS first_step FROM steps
+        GROUP BY job_id, attempt)
+  WHERE job = job_id AND attempt = number;
 )sql"};
+
+static_assert(std::ssize(kMigrations) == kDatabaseFormat);
 
 absl::StatusOr<int64_t> QueryNumber(Sqlite& database, std::string_view sql) {
   int64_t number = 0;

@@ -7,6 +7,7 @@
 #include "absl/log/absl_log.h"
 #include "absl/time/clock.h"
 #include "common/net/channel.h"
+#include "common/net/version.h"
 
 namespace vla {
 namespace {
@@ -74,7 +75,7 @@ void CoordinatorLink::Run() {
   while (true) {
     const absl::Status error = Converse();
     if (absl::IsUnauthenticated(error) || absl::IsPermissionDenied(error) ||
-        absl::IsInvalidArgument(error)) {
+        absl::IsInvalidArgument(error) || absl::IsFailedPrecondition(error)) {
       const absl::MutexLock lock(mutex_);
       refusal_ = error;
     }
@@ -100,6 +101,7 @@ absl::Status CoordinatorLink::Converse() {
   const auto stub = v1::WorkerService::NewStub(OpenChannel(endpoint));
   grpc::ClientContext context;
   Authorize(context, endpoint.secret);
+  AnnounceVersion(context);
   {
     const absl::MutexLock lock(mutex_);
     if (stopping_) return absl::CancelledError();

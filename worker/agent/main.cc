@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include <cmath>
 #include "absl/flags/flag.h"
 #include "absl/flags/parse.h"
 #include "absl/flags/usage.h"
@@ -18,8 +19,10 @@
 #include "common/base/process.h"
 #include "common/base/random.h"
 #include "common/base/text.h"
+#include "common/net/version.h"
 #include "worker/agent/agent.h"
 #include "worker/agent/host_cache.h"
+#include "worker/agent/probes.h"
 #include "worker/agent/slots.h"
 
 ABSL_FLAG(uint16_t, slots, 0,
@@ -37,8 +40,18 @@ ABSL_FLAG(std::string, address, "",
           "Default: the one that leads to the coordinator.");
 ABSL_FLAG(double, grace, 35,
           "Seconds that it stays after SIGTERM, for its jobs to save.");
+ABSL_FLAG(std::optional<double>, patience, std::nullopt,
+          "Seconds that it stays with no coordinator and nothing to do. "
+          "Default: for ever.");
+ABSL_FLAG(std::string, allocation, "",
+          "The id of its Slurm job. Only a coordinator's own batch script "
+          "gives this.");
 ABSL_FLAG(bool, run_commands, false,
           "Runs every user's command suites, as this user.");
+ABSL_FLAG(uint16_t, http_port, 0,
+          "Answers the probes /healthz and /readyz there. Default: nowhere.");
+ABSL_FLAG(std::string, http_listen, "127.0.0.1",
+          "The address that --http_port is bound to.");
 
 namespace vla {
 namespace {
@@ -57,6 +70,37 @@ absl::StatusOr<CoordinatorLink::Finder> ChooseCoordinator(const Home& home) {
   return [endpoint = std::move(endpoint)] { return endpoint; };
 }
 
+// Rather than hold GPUs that lie idle, the worker of an allocation fails.
+absl::Status CheckGrant(const std::vector<v1::Slot>& gpus) {
+  const std::optional<SlurmGrant> grant = SlurmGrant::FromEnvironment();
+  if (!grant) return absl::OkStatus();
+  std::string uuids;
+  for (const v1::Slot& gpu : gpus) absl::StrAppend(&uuids, " ", gpu.gpu_uuid());
+  ABSL_LOG(INFO) << "from Slurm: " << Counted(CountCores(), "core") << " and "
+                 << Counted(std::ssize(gpus), "GPU") << uuids;
+  if (absl::GetFlag(FLAGS_allocation).empty()) return absl::OkStatus();
+  if (std::ssize(gpus) < grant->CountGpus()) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("Slurm gave the GPUs ", Quoted(grant->gpus),
+                     ", of which nvidia-smi lists ", gpus.size(),
+                     "; check the node's driver, and ask for whole GPUs"));
+  }
+  if (gpus.empty() || VLA_CUDA) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "this build cannot use the GPUs; run `./dev build --cuda`");
+}
+
+absl::Status RunWithProbes(Agent& agent) {
+  const int port = absl::GetFlag(FLAGS_http_port);
+  if (port == 0) return agent.Run();
+  VLA_ASSIGN_OR_RETURN(const auto probes,
+                       ProbeServer::Start(
+                           absl::GetFlag(FLAGS_http_listen), port,
+                           [&] { return agent.CheckHealthy(); },
+                           [&] { return agent.CheckReady(); }));
+  return agent.Run();
+}
+
 absl::Status Work(const Home& home) {
   const sigset_t signals = Agent::BlockItsSignals();
   std::signal(SIGPIPE, SIG_IGN);
@@ -73,6 +117,7 @@ absl::Status Work(const Home& home) {
   if (name.empty()) name = HostName();
 
   std::vector<v1::Slot> gpus = FindGpus();
+  VLA_RETURN_IF_ERROR(CheckGrant(gpus));
   if (!gpus.empty() && !VLA_CUDA) {
     ABSL_LOG(WARNING)
         << "this build cannot use the GPUs; run `./dev build --cuda`";
@@ -85,6 +130,7 @@ absl::Status Work(const Home& home) {
   identity.set_name(Printable(name));
   identity.set_incarnation(RandomHex(8));
   identity.set_pid(getpid());
+  identity.set_release(OwnVersion().release());
   identity.mutable_slots()->Add(slots.begin(), slots.end());
   for (const std::string& label : absl::GetFlag(FLAGS_labels)) {
     if (!IsIdentifier(label))
@@ -100,14 +146,18 @@ absl::Status Work(const Home& home) {
     return absl::InvalidArgumentError(
         "--address must be one of this host's IPv4 addresses");
   }
-  if (at_home) identity.set_commands(v1::WorkerIdentity::COMMANDS_OF_OWNER);
+  identity.set_allocation(Printable(absl::GetFlag(FLAGS_allocation)));
+  // Either way it runs as the state folder's owner.
+  if (at_home || !identity.allocation().empty())
+    identity.set_commands(v1::WorkerIdentity::COMMANDS_OF_OWNER);
   if (absl::GetFlag(FLAGS_run_commands))
     identity.set_commands(v1::WorkerIdentity::COMMANDS_OF_ALL);
   VLA_ASSIGN_OR_RETURN(const v1::HostCache cache,
                        HostCacheFromEnvironment(home));
-  return Agent(find, identity, cache, absl::Seconds(absl::GetFlag(FLAGS_grace)),
-               signals)
-      .Run();
+  Agent agent(find, identity, cache, absl::Seconds(absl::GetFlag(FLAGS_grace)),
+              absl::Seconds(absl::GetFlag(FLAGS_patience).value_or(INFINITY)),
+              signals);
+  return RunWithProbes(agent);
 }
 
 }  // namespace
@@ -119,6 +169,7 @@ int main(int argc, char** argv) {
   for (char* word : std::span(argv, argc)) {
     if (std::string_view(word) == "--run-commands") word[5] = '_';
   }
+  vla::AnswerVersionFlag("vla-worker");
   absl::ParseCommandLine(argc, argv);
   absl::InitializeLog();
   absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfo);

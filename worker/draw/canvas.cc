@@ -1,6 +1,11 @@
 #include "worker/draw/canvas.h"
 
+#include <fontconfig/fontconfig.h>
+
 #include <cstring>
+#include <mutex>
+
+#include "common/base/bundled.h"
 
 namespace vla {
 namespace {
@@ -11,6 +16,17 @@ cairo_t* NewContext(int height, int width) {
   cairo_t* context = cairo_create(surface);
   cairo_surface_destroy(surface);
   return context;
+}
+
+// So that text needs neither fonts nor Fontconfig's settings on the system.
+void UseBundledFont() {
+  const std::optional<fs::path> font = BundledFile("DejaVuSans.ttf");
+  if (!font) return;
+  FcConfig* fonts = FcConfigCreate();
+  FcConfigAppFontAddFile(fonts,
+                         reinterpret_cast<const FcChar8*>(font->c_str()));
+  FcConfigSetCurrent(fonts);
+  FcConfigDestroy(fonts);
 }
 
 void SetColor(cairo_t* context, Color color) {
@@ -50,6 +66,8 @@ void Canvas::DrawLine(std::span<const Point> points, Color color,
 
 void Canvas::DrawText(const std::string& text, Point anchor, Color color,
                       double align) {
+  static std::once_flag once;
+  std::call_once(once, UseBundledFont);
   cairo_t* context = context_.get();
   cairo_select_font_face(context, "DejaVu Sans", CAIRO_FONT_SLANT_NORMAL,
                          CAIRO_FONT_WEIGHT_NORMAL);

@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
+#include "common/base/bundled.h"
 
 namespace vla {
 namespace {
@@ -22,6 +23,18 @@ std::string Value(std::initializer_list<const char*> names,
 fs::path PathValue(std::initializer_list<const char*> names,
                    const fs::path& otherwise) {
   return AbsolutePath(Value(names, otherwise), fs::current_path());
+}
+
+// An installed libcurl has none of its own. The system's are kept up to date.
+std::string InstalledCertificates() {
+  const std::optional<fs::path> bundled = BundledFile("cacert.pem");
+  if (!bundled) return "";
+  for (const char* system :
+       {"/etc/ssl/certs/ca-certificates.crt",
+        "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem"}) {
+    if (Exists(system)) return system;
+  }
+  return *bundled;
 }
 
 }  // namespace
@@ -45,7 +58,7 @@ HubSettings HubSettings::FromEnvironment() {
       seconds > 0) {
     settings.timeout = absl::Seconds(seconds);
   }
-  settings.certificates = Value({"SSL_CERT_FILE"});
+  settings.certificates = Value({"SSL_CERT_FILE"}, InstalledCertificates());
   return settings;
 }
 

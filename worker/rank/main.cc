@@ -1,6 +1,7 @@
 // vla-rank, the only program that links LibTorch. vla-worker and vlactl start
 // it.
 #include <iostream>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,8 @@
 #include "worker/preflight/estimate.h"
 #include "worker/preflight/preview.h"
 #include "worker/preflight/starter.h"
+#include "worker/probe/decoders.h"
+#include "worker/probe/devices.h"
 #include "worker/rank/commands.h"
 #include "worker/rank/local_job.h"
 #include "worker/rooms/generator.h"
@@ -132,6 +135,17 @@ int PrintReport(absl::FunctionRef<absl::StatusOr<Record>()> command) {
   });
 }
 
+// For `vlactl version` and `vlactl doctor`. Nothing if the words are no probe.
+std::optional<int> Probe(const Lines& words) {
+  if (words == Lines{"version"}) return PrintReport(DescribeEngine);
+  if (words == Lines{"decoders"}) return PrintReport(ProbeDecoders);
+  if (words == Lines{"gpus"}) return PrintReport(ProbeGpus);
+  if (words.size() < 2 || words[0] != "collective") return std::nullopt;
+  return PrintReport([&] {
+    return ProbeCollective(words[1], words.size() > 2 ? words[2] : "");
+  });
+}
+
 int Dispatch(const Lines& words) {
   const auto is = [&](std::string_view command, size_t arguments) {
     return words.size() == arguments + 1 && words[0] == command;
@@ -164,6 +178,7 @@ int Dispatch(const Lines& words) {
                         words[5]);
     });
   }
+  if (const std::optional<int> code = Probe(words)) return *code;
   std::cerr << "vla-rank is not started by hand; see `vlactl --help`\n";
   return 2;
 }

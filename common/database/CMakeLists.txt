@@ -1,0 +1,1 @@
+vla_library(vla_database SOURCES copy.cc LINKS vla_base PkgConfig::sqlite)

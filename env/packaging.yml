@@ -1,0 +1,4 @@
+# What `./dev install` and `./dev package` need beside the build's own tools.
+dependencies:
+  - patchelf
+  - rattler-build=0.63
