@@ -12,11 +12,13 @@ vla_library(vla_mock_hub SOURCES support/mock_hub.cc LINKS vla_testing httplib::
 vla_program(unit_tests
   SOURCES common/base_test.cc common/job_file_test.cc common/lerobot_job_test.cc
           common/suites_test.cc
-          worker/agent_test.cc worker/hub_test.cc worker/tabletop_test.cc worker/websocket_test.cc
+          worker/agent_test.cc worker/command_test.cc worker/hub_test.cc worker/tabletop_test.cc
+          worker/tensorboard_test.cc worker/websocket_test.cc
           server/commands_test.cc server/evaluation_test.cc server/harness.cc
           server/lifecycle_test.cc server/origins_test.cc server/profile_test.cc server/scheduling_test.cc
-          server/simulation_test.cc server/store_test.cc common/content_cache_test.cc
-  LINKS vla_agent vla_hub vla_lerobot_job vla_metrics vla_mock_hub vla_sim vla_store vla_testing
+          server/node_pool_test.cc server/planner_test.cc server/slurm_test.cc
+          server/simulation_test.cc server/series_test.cc server/store_test.cc common/content_cache_test.cc
+  LINKS vla_agent vla_command vla_hub vla_lerobot_job vla_metrics vla_mock_hub vla_net vla_sim vla_slurm vla_store vla_testing
         vla_websocket httplib::httplib)
 
 vla_program(reader_tests
@@ -31,14 +33,17 @@ vla_program(data_tests TORCH
 
 vla_program(e2e_tests
   SOURCES support/cluster.cc e2e/access_test.cc e2e/cli_test.cc e2e/cluster_test.cc
+          e2e/command_test.cc
           e2e/evaluation_test.cc e2e/faults_test.cc e2e/mixing_test.cc e2e/predict_test.cc
           e2e/preflight_test.cc e2e/pretrained_test.cc e2e/recovery_test.cc
           e2e/scheduling_test.cc e2e/training_test.cc e2e/cache_test.cc e2e/profile_test.cc
+          e2e/managed_test.cc
   LINKS vla_mock_hub vla_net vla_recording httplib::httplib)
 add_dependencies(e2e_tests programs)
 
 vla_program(vla-probe TORCH SOURCES interop/probe.cc LINKS vla_data)
 vla_program(vla-backbone-probe TORCH SOURCES interop/backbone_probe.cc LINKS vla_models)
+vla_program(vla-job-probe SOURCES interop/job_probe.cc LINKS vla_job)
 vla_program(vla-lm-probe TORCH SOURCES interop/lm_probe.cc LINKS vla_train)
 
 vla_program(vla-load SOURCES bench/load.cc LINKS vla_net absl::flags_parse)
