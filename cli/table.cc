@@ -1,10 +1,13 @@
 #include "cli/table.h"
 
+#include <sys/ioctl.h>
+
 #include <algorithm>
 #include <iostream>
 #include <utility>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/time/time.h"
 #include "common/base/text.h"
@@ -20,16 +23,26 @@ void Table::Add(Row row) {
   rows_.push_back(std::move(row));
 }
 
-void Table::Flush() {
+void Table::Flush() { std::cout << TakeText() << std::flush; }
+
+std::string Table::TakeText() {
+  std::string text;
   for (const Row& row : std::exchange(rows_, {})) {
     std::string line;
     for (size_t i = 0; i < row.size(); ++i) {
       line += row[i];
       line.append(widths_[i] - TextWidth(row[i]) + 2, ' ');
     }
-    std::cout << absl::StripTrailingAsciiWhitespace(line) << '\n';
+    absl::StrAppend(&text, absl::StripTrailingAsciiWhitespace(line), "\n");
   }
-  std::cout.flush();
+  return text;
+}
+
+std::optional<size_t> TerminalColumns(std::FILE* out) {
+  winsize size = {};
+  if (ioctl(fileno(out), TIOCGWINSZ, &size) != 0 || size.ws_col == 0)
+    return std::nullopt;
+  return size.ws_col;
 }
 
 std::string FormatTime(int64_t time_ms) {

@@ -2,6 +2,8 @@
 #define VLA_CLI_TABLE_H_
 
 #include <cstdint>
+#include <cstdio>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,6 +18,8 @@ class Table {
   void Add(Row row);
   // Prints the rows so far. Columns of later rows are at least as wide.
   void Flush();
+  // Returns them instead.
+  std::string TakeText();
 
  private:
   std::vector<Row> rows_;
@@ -24,6 +28,9 @@ class Table {
 
 // Local time, as "2026-03-01 14:05:09".
 std::string FormatTime(int64_t time_ms);
+
+// Nothing unless `out` is a terminal that knows its width.
+std::optional<size_t> TerminalColumns(std::FILE* out);
 
 // In characters, not bytes.
 size_t TextWidth(std::string_view text);

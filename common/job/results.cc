@@ -22,7 +22,7 @@ constexpr auto kFirst = std::to_array<std::string_view>(
 
 }  // namespace
 
-std::string Headline(const v1::EvaluationResult& result) {
+std::vector<std::string> HeadlineNames(const v1::EvaluationResult& result) {
   const auto& values = result.values();
   std::vector<std::string> names;
   for (const auto& [name, value] : values) names.push_back(name);
@@ -30,16 +30,27 @@ std::string Headline(const v1::EvaluationResult& result) {
     return std::tuple(std::ranges::find(kFirst, name),
                       std::ranges::count(name, '/'), name);
   });
-  std::set<std::string> shown;
+  std::set<std::string> beside;
+  std::vector<std::string> chosen;
+  for (const std::string& name : names) {
+    const bool detail = absl::StrContains(name, '/') && !chosen.empty();
+    if (detail || chosen.size() == kMaxValues) break;
+    if (beside.contains(name)) continue;
+    chosen.push_back(name);
+    if (values.contains(name + "_low") && values.contains(name + "_high"))
+      beside.insert({name + "_low", name + "_high"});
+    beside.insert(name + "_baseline");
+  }
+  return chosen;
+}
+
+std::string Headline(const v1::EvaluationResult& result) {
+  const auto& values = result.values();
   const auto show = [&](const std::string& name) {
-    shown.insert(name);
     return FormatNumber(values.at(name));
   };
   std::vector<std::string> parts;
-  for (const std::string& name : names) {
-    const bool detail = absl::StrContains(name, '/') && !parts.empty();
-    if (detail || parts.size() == kMaxValues) break;
-    if (shown.contains(name)) continue;
+  for (const std::string& name : HeadlineNames(result)) {
     std::string& part = parts.emplace_back(absl::StrCat(name, " ", show(name)));
     if (values.contains(name + "_low") && values.contains(name + "_high")) {
       absl::StrAppend(&part, " (", show(name + "_low"), " to ",

@@ -11,6 +11,7 @@
 #include "google/protobuf/util/message_differencer.h"
 #include "server/core/revision.h"
 #include "server/rpc/access.h"
+#include "server/rpc/passes.h"
 
 namespace vla {
 namespace {
@@ -26,6 +27,16 @@ std::string UnusedJobId(const Coordinator& core) {
     std::string id = "job-" + RandomHex(4);
     if (absl::IsNotFound(core.FindJob(id).status())) return id;
   }
+}
+
+v1::JobStatus BriefStatus(const v1::JobStatus& status) {
+  v1::JobStatus brief;
+  brief.set_id(status.id());
+  brief.set_state(status.state());
+  brief.mutable_job()->set_name(status.job().name());
+  if (status.job().has_group())
+    brief.mutable_job()->set_group(status.job().group());
+  return brief;
 }
 
 }  // namespace
@@ -96,6 +107,7 @@ grpc::Status ClientService::SubmitJob(Context* context,
     id = core.Submit(*request, UnusedJobId(core), settings_.default_output_dir,
                      caller->name());
   });
+  if (request->check_only()) return ToGrpc(id.status());
   return ToGrpc(id.ok() ? ReadStatus(*id, *response) : id.status());
 }
 
@@ -109,10 +121,17 @@ grpc::Status ClientService::ListJobs(Context* /*context*/,
                                      const v1::ListJobsRequest* request,
                                      v1::ListJobsResponse* response) {
   const int64_t offset = std::max<int64_t>(request->offset(), 0);
+  const auto matches = [&word = request->matching()](const JobMachine& job) {
+    const v1::Job& settings = job.status().job();
+    return word.empty() || settings.name() == word || settings.group() == word;
+  };
   driver_.Read([&](const Coordinator& core) {
     size_t bytes = 0;
-    for (const JobMachine& job : core.jobs() | std::views::drop(offset)) {
-      bytes += (*response->add_jobs() = job.FullStatus()).ByteSizeLong();
+    for (const JobMachine& job :
+         core.jobs() | std::views::filter(matches) | std::views::drop(offset)) {
+      v1::JobStatus& status = *response->add_jobs();
+      status = request->brief() ? BriefStatus(job.status()) : job.FullStatus();
+      bytes += status.ByteSizeLong();
       if (bytes > kJobPageBytes) break;
     }
   });
@@ -316,10 +335,15 @@ grpc::Status ClientService::HoldCheckpoint(
 grpc::Status ClientService::ListWorkers(
     Context* /*context*/, const v1::ListWorkersRequest* /*request*/,
     v1::ListWorkersResponse* response) {
-  for (v1::WorkerStatus& worker :
-       driver_.Read([](const Coordinator& core) { return core.Workers(); })) {
-    *response->add_workers() = std::move(worker);
-  }
+  driver_.Read([&](const Coordinator& core) {
+    for (v1::WorkerStatus& worker : core.Workers())
+      *response->add_workers() = std::move(worker);
+    if (const NodePool* pool = core.pool()) {
+      response->mutable_allocations()->Add(pool->allocations.begin(),
+                                           pool->allocations.end());
+      response->set_pool_error(pool->error);
+    }
+  });
   return grpc::Status::OK;
 }
 
@@ -341,6 +365,16 @@ grpc::Status ClientService::CreateToken(Context* /*context*/,
   *response = *token;
   response->set_text(TokenText(token->text(), settings_.certificate));
   response->set_server(settings_.server);
+  return grpc::Status::OK;
+}
+
+grpc::Status ClientService::OpenPage(Context* context,
+                                     const v1::OpenPageRequest* /*request*/,
+                                     v1::PageAccess* response) {
+  const absl::StatusOr<v1::Token> caller = CallerOf(*context, tokens_);
+  if (!caller.ok()) return ToGrpc(caller.status());
+  response->set_url(settings_.page_url);
+  response->set_token(MakePagePass(tokens_, caller->name()));
   return grpc::Status::OK;
 }
 
