@@ -1,4 +1,5 @@
 // The commands for the cluster, and access to it.
+#include "cli/allocations.h"
 #include "cli/command_line.h"
 
 namespace vla {
@@ -13,7 +14,7 @@ void CommandLine::AddClusterCommands() {
       ->check(CLI::Range(1, 1024).description(""));
   AddPort(up, "--port", options_.port, "For gRPC; 0 gives a free one");
   AddPort(up, "--http-port", options_.http_port,
-          "For /metrics and /healthz, likewise");
+          "For the web page, /metrics and /healthz, likewise");
   up.add_option("--labels", options_.labels,
                 "What jobs can ask for in resources.labels")
       ->type_name("A,B")
@@ -25,6 +26,8 @@ void CommandLine::AddClusterCommands() {
   Add("down", "Stop them; running jobs save, and go on at the next up",
       DownCommand);
   Add("workers", "List the workers and their slots", WorkersCommand);
+  Add("allocations", "List the nodes that the coordinator has asked Slurm for",
+      AllocationsCommand);
   CLI::App& drain = Add(
       "drain", "Move a worker's jobs away, and give it no more", DrainCommand);
   AddName(drain, "WORKER");

@@ -30,6 +30,9 @@ vla_proto_library(vla_schema
          pretrained progress rules sampling
   LINKS vla_foundation)
 vla_proto_library(vla_messages PROTOS coordinator serving state worker LINKS vla_schema)
+vla_proto_library(vla_tensorboard_events PROTOS tensorboard LINKS vla_foundation)
+vla_proto_library(vla_slurm_schema PROTOS slurm LINKS vla_schema)
+vla_proto_library(vla_step_summary PROTOS summary LINKS vla_foundation)
 vla_proto_library(vla_services GRPC
   PROTOS coordinator worker
   LINKS vla_messages gRPC::grpc++)

@@ -54,17 +54,51 @@ std::optional<v1::Token> Tokens::Identify(std::string_view secret) const {
   const std::string hash = Hash(secret);
   if (hash == owner_.sha256()) return owner_.token();
   const absl::ReaderMutexLock lock(mutex_);
-  const auto found = std::ranges::find(stored_.entries(), hash,
-                                       &v1::StoredTokens::Entry::sha256);
-  if (found == stored_.entries().end()) return std::nullopt;
-  return found->token();
+  for (const v1::StoredTokens* tokens : {&provided_, &stored_}) {
+    const auto found = std::ranges::find(tokens->entries(), hash,
+                                         &v1::StoredTokens::Entry::sha256);
+    if (found != tokens->entries().end()) return found->token();
+  }
+  return std::nullopt;
 }
 
 std::vector<v1::Token> Tokens::List() const {
   std::vector<v1::Token> tokens = {owner_.token()};
   const absl::ReaderMutexLock lock(mutex_);
+  for (const auto& entry : provided_.entries()) tokens.push_back(entry.token());
   for (const auto& entry : stored_.entries()) tokens.push_back(entry.token());
   return tokens;
+}
+
+std::optional<std::string> Tokens::SigningKey(std::string_view name) const {
+  if (name == kOwner) return owner_.sha256();
+  const absl::ReaderMutexLock lock(mutex_);
+  for (const v1::StoredTokens* tokens : {&provided_, &stored_}) {
+    for (const auto& entry : tokens->entries()) {
+      if (entry.token().name() == name) return owner_.sha256() + entry.sha256();
+    }
+  }
+  return std::nullopt;
+}
+
+absl::Status Tokens::Provide(const std::string& name, v1::Token::Role role,
+                             std::string_view secret) {
+  if (const std::optional<v1::Token> other = Identify(secret)) {
+    return absl::AlreadyExistsError("the token " + other->name() +
+                                    " has the same secret; give each its own");
+  }
+  const absl::MutexLock lock(mutex_);
+  // Jobs belong to names.
+  if (FindByName(stored_, name) != stored_.entries().end()) {
+    return absl::AlreadyExistsError(
+        "there is a token named " + name +
+        " already; start without this file, and revoke that one");
+  }
+  v1::StoredTokens::Entry& entry = *provided_.add_entries();
+  entry.mutable_token()->set_name(name);
+  entry.mutable_token()->set_role(role);
+  entry.set_sha256(Hash(secret));
+  return absl::OkStatus();
 }
 
 absl::StatusOr<v1::Token> Tokens::Create(const std::string& name,
@@ -77,6 +111,7 @@ absl::StatusOr<v1::Token> Tokens::Create(const std::string& name,
   }
   const absl::MutexLock lock(mutex_);
   if (absl::EqualsIgnoreCase(name, kOwner) ||
+      FindByName(provided_, name) != provided_.entries().end() ||
       FindByName(stored_, name) != stored_.entries().end()) {
     return absl::AlreadyExistsError(
         "there is a token named " + name +
@@ -106,6 +141,12 @@ absl::StatusOr<v1::Token> Tokens::Revoke(const std::string& name) {
         "`token` of the state folder, and run `vlactl up`");
   }
   const absl::MutexLock lock(mutex_);
+  if (FindByName(provided_, name) != provided_.entries().end()) {
+    return absl::FailedPreconditionError(
+        "the token " + name +
+        " comes from vla-server's --secrets; change or remove its file there, "
+        "and restart the coordinator");
+  }
   v1::StoredTokens stored = stored_;
   const auto found = FindByName(stored, name);
   if (found == stored.entries().end())

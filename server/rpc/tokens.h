@@ -28,6 +28,13 @@ class Tokens {
   // The token's name and role.
   std::optional<v1::Token> Identify(std::string_view secret) const;
   std::vector<v1::Token> List() const;
+  // For the passes of the token of that name. tokens.json alone does not give
+  // it, and a later token of the same name has another.
+  std::optional<std::string> SigningKey(std::string_view name) const;
+
+  // Admits a token that is kept elsewhere, for as long as this lives.
+  absl::Status Provide(const std::string& name, v1::Token::Role role,
+                       std::string_view secret);
 
   // Each returns once the change is on disk. `text` gets the new secret.
   absl::StatusOr<v1::Token> Create(const std::string& name,
@@ -42,6 +49,7 @@ class Tokens {
   v1::StoredTokens::Entry owner_;
   mutable absl::Mutex mutex_;
   v1::StoredTokens stored_ ABSL_GUARDED_BY(mutex_);
+  v1::StoredTokens provided_ ABSL_GUARDED_BY(mutex_);
 };
 
 }  // namespace vla

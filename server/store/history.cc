@@ -119,4 +119,34 @@ absl::Status History::Read(const std::string& job_id, int64_t after,
                    "the database holds a damaged evaluation of job " + job_id);
 }
 
+template <typename Page, typename Entries>
+absl::Status History::ReadBackwards(std::string_view table,
+                                    const std::string& job_id, int64_t before,
+                                    Page& page, Entries& entries) {
+  int64_t after = -1;
+  {
+    const absl::MutexLock lock(mutex_);
+    VLA_RETURN_IF_ERROR(database_.Query(
+        absl::StrCat("SELECT id FROM ", table,
+                     " WHERE job_id = ? AND id < ? ORDER BY id DESC "
+                     "LIMIT 1 OFFSET ?"),
+        {job_id, before, kTextsPerPage},
+        [&](const Sqlite::Row& row) { after = row.Integer(0); }));
+  }
+  VLA_RETURN_IF_ERROR(Read(job_id, after, page));
+  while (!entries.empty() && entries.rbegin()->id() >= before)
+    entries.RemoveLast();
+  return absl::OkStatus();
+}
+
+absl::Status History::ReadBefore(const std::string& job_id, int64_t before,
+                                 v1::ListEventsResponse& page) {
+  return ReadBackwards("events", job_id, before, page, *page.mutable_events());
+}
+
+absl::Status History::ReadBefore(const std::string& job_id, int64_t before,
+                                 v1::ListLogsResponse& page) {
+  return ReadBackwards("logs", job_id, before, page, *page.mutable_lines());
+}
+
 }  // namespace vla

@@ -35,7 +35,16 @@ class History {
   absl::Status Read(const std::string& job_id, int64_t after,
                     v1::ListEvaluationsResponse& page);
 
+  // The page that ends just before the id `before`.
+  absl::Status ReadBefore(const std::string& job_id, int64_t before,
+                          v1::ListEventsResponse& page);
+  absl::Status ReadBefore(const std::string& job_id, int64_t before,
+                          v1::ListLogsResponse& page);
+
  private:
+  template <typename Page, typename Entries>
+  absl::Status ReadBackwards(std::string_view table, const std::string& job_id,
+                             int64_t before, Page& page, Entries& entries);
   absl::Status ReadPage(std::string_view columns, std::string_view table,
                         std::string_view key, int limit,
                         const std::string& job_id, int64_t after,

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "absl/status/statusor.h"
+#include "server/web/http.h"
 
 namespace httplib {
 class Server;
@@ -14,13 +15,16 @@ class Server;
 
 namespace vla {
 
-// Serves /metrics and /healthz on loopback until it is destroyed.
+// Answers GET and HEAD, with ranges, until it is destroyed. Every answer tells
+// browsers to load nothing from elsewhere, and to make no text into markup.
 class HttpServer {
  public:
+  // Called from several threads.
+  using Handler = std::function<HttpResponse(const HttpRequest&)>;
+
   // Port 0 gives a free one. Unavailable if the port is taken.
-  // `render_metrics` is called from several threads.
   static absl::StatusOr<std::unique_ptr<HttpServer>> Start(
-      int port, std::function<std::string()> render_metrics);
+      const std::string& address, int port, Handler handler);
   HttpServer(std::unique_ptr<httplib::Server> bound, int port);
   ~HttpServer();
 

@@ -17,6 +17,7 @@ chaos        the bits after 100 random kills, and goodput with a kill a minute
 coordinator  latency and memory with 1,000 simulated workers and 10,000 jobs
 data         opening a million frames, and memory and files while training on 2,000 videos
 memory       a rank's peak under each sharding, with 150 M parameters on 4 ranks
+page         the time in which Chromium draws a million steps, at first and when zooming
 """
 
 import argparse
@@ -35,6 +36,7 @@ import against_eager
 import against_lerobot
 import cluster
 import memory
+import page
 import reporting
 import scale
 from comparison import Comparison, Figures, Setup
@@ -42,7 +44,7 @@ from programs import ROOT, Failure, vlactl
 
 COMPARISONS = against_lerobot.COMPARISONS | against_eager.COMPARISONS | reporting.COMPARISONS
 # They make their own data, and get a state folder.
-ON_THEIR_OWN = cluster.BENCHMARKS | {"data": scale.run, "memory": memory.run}
+ON_THEIR_OWN = cluster.BENCHMARKS | {"data": scale.run, "memory": memory.run, "page": page.run}
 
 
 def describe_machine() -> str:

@@ -88,7 +88,9 @@ TEST_F(StoreTest, ACommitIsAllOrNothing) {
 TEST_F(StoreTest, MigratesVersionOne) {
   Rank("j", 0, "log_line: 'kept'");
   Must(Must(Sqlite::Open(database()))
-           .RunScript("DROP TABLE evaluations; ALTER TABLE logs DROP COLUMN "
+           .RunScript("DROP TABLE step_summaries; ALTER TABLE attempts DROP "
+                      "COLUMN from_step;"
+                      "DROP TABLE evaluations; ALTER TABLE logs DROP COLUMN "
                       "evaluation; PRAGMA user_version = 1"));
   Restart();
   EXPECT_EQ(State("j"), "running");
@@ -98,7 +100,7 @@ TEST_F(StoreTest, MigratesVersionOne) {
 
 TEST_F(StoreTest, IsVersionedAndRefusesWhatItCannotRead) {
   EXPECT_THAT(Column("PRAGMA journal_mode"), ElementsAre("wal"));
-  EXPECT_THAT(Column("PRAGMA user_version"), ElementsAre("2"));
+  EXPECT_THAT(Column("PRAGMA user_version"), ElementsAre("3"));
   Column("PRAGMA user_version = 99");
   EXPECT_THAT(ErrorOf(Store::Open(database())),
               HasSubstr("has format version 99"));

@@ -1,0 +1,65 @@
+import { get, getAll } from "./api.js";
+
+// Of all metrics and jobs together, so that a page with many of them stays quick.
+const POINTS_IN_ALL = 100_000;
+
+const hasEnded = ({ state }) => state !== "queued" && state !== "running";
+
+// A point covers the steps from `first` to `last`. `value` is the mean of its finite values.
+function toPoint([first, last, count, notFinite, value = NaN, low = value, high = value]) {
+  return { x: (first + last) / 2, first, last, count, notFinite, value, low, high };
+}
+
+function toEvaluation({ state, result: { values = {}, media = [] } = {}, ...rest }) {
+  const numbers = Object.entries(values).map(([name, value]) => [name, Number(value)]);
+  return { ...rest, state: state.replace("STATE_", "").toLowerCase(), values: new Map(numbers), media };
+}
+
+// What the page has fetched of one job.
+export class Run {
+  // Its owner keeps this up to date.
+  job = null;
+  metrics = new Map();
+  restarts = [];
+  checkpoints = [];
+  evaluations = [];
+  // Rises when any of those four changes.
+  version = 0;
+  #loaded = "";
+  #evaluated = "";
+
+  // `zoom` is [first step, last step], or null. `jobs` are shown together.
+  async loadSeries(zoom, jobs = 1) {
+    const { job } = this;
+    const points = Math.round(Math.min(Math.max(POINTS_IN_ALL / (job.metric_count + 4) / jobs, 64), 1024));
+    const state = [zoom, points, job.state, job.attempt, job.last_step_ms, job.step, job.checkpoint_ms, job.results.map((r) => r.step)].join();
+    if (state === this.#loaded) return;
+    const series = await get("series", { job: job.id, from: zoom?.[0], to: zoom?.[1], points });
+    this.metrics = new Map(Object.entries(series.metrics).map(([name, rows]) => [name, rows.map(toPoint)]));
+    if (job.family === "command") this.#dropUnreported();
+    this.restarts = series.restarts;
+    this.checkpoints = series.checkpoints;
+    this.#loaded = state;
+    this.version += 1;
+  }
+
+  // A command's steps have these four even if it gave none of them.
+  #dropUnreported() {
+    for (const name of ["loss", "grad_norm", "lr", "epoch"]) {
+      const given = this.metrics.get(name)?.filter((point) => point.count > 0) ?? [];
+      if (given.every((point) => name === "epoch" && point.value === 0)) this.metrics.delete(name);
+      else this.metrics.set(name, given.map((point) => ({ ...point, notFinite: 0 })));
+    }
+  }
+
+  async loadEvaluations() {
+    // Those that have ended never change.
+    const open = this.evaluations.findIndex((evaluation) => !hasEnded(evaluation));
+    const settled = open < 0 ? this.evaluations : this.evaluations.slice(0, open);
+    const rest = await getAll("evaluations", this.job.id, "id", settled.at(-1)?.id);
+    this.evaluations = [...settled, ...rest.map(toEvaluation)];
+    const before = this.#evaluated;
+    this.#evaluated = this.evaluations.map(({ state }) => state).join();
+    if (this.#evaluated !== before) this.version += 1;
+  }
+}
