@@ -112,9 +112,10 @@ absl::Status CancelEvaluation(Client& client, const Options& options) {
 absl::Status EvalsCommand(Client& client, const Options& options) {
   VLA_ASSIGN_OR_RETURN(const v1::JobStatus job, client.GetJob(options.job));
   Listing listing(options.json, {"ID", "SUITE", "STEP", "STATE", "RESULT"},
-                  absl::StrCat("No evaluations. `vlactl eval ", job.id(),
-                               "` asks for one."));
-  v1::HistoryRequest request = RequestFor(job.id());
+                  options.after ? "No later evaluations."
+                                : absl::StrCat("No evaluations. `vlactl eval ",
+                                               job.id(), "` asks for one."));
+  v1::HistoryRequest request = RequestFor(job.id(), options.after);
   bool has_media = false;
   VLA_RETURN_IF_ERROR(ForEach(
       client, &Client::Stub::ListEvaluations,

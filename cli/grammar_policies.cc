@@ -51,8 +51,10 @@ void CommandLine::AddPolicyCommands() {
       ->type_name("NAME");
   eval.add_flag("--wait", options_.wait,
                 "Print the result, and exit with 0 only if there is one");
-  AddForJob("evals", "List a job's evaluations and their results",
-            EvalsCommand);
+  AddForJob("evals", "List a job's evaluations and their results", EvalsCommand)
+      .add_option("--after", options_.after, "Only those with a higher id")
+      ->type_name("ID")
+      ->check(CLI::NonNegativeNumber.description(""));
 
   AddExport();
   AddServe();

@@ -3,6 +3,7 @@
 #define VLA_CLI_PAGES_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "cli/client.h"
@@ -25,9 +26,11 @@ absl::Status ForEach(
   }
 }
 
-inline v1::HistoryRequest RequestFor(const std::string& job) {
+inline v1::HistoryRequest RequestFor(const std::string& job,
+                                     std::optional<int64_t> after = {}) {
   v1::HistoryRequest request;
   request.set_job(job);
+  if (after) request.set_after(*after);
   return request;
 }
 

@@ -11,6 +11,13 @@ namespace {
 const Arguments kLongJob = {"train.steps=800", "checkpoint.every_steps=50",
                             "train.schedule={kind: cosine, warmup_steps: 5}"};
 
+// Whole or not.
+std::vector<std::string> SavesIn(const fs::path& job_folder) {
+  std::vector<std::string> names = NamesIn(job_folder);
+  std::erase(names, "tensorboard");
+  return names;
+}
+
 class RecoveryTest : public ClusterTest {
  protected:
   // Submits, and stops rank 0 in its tracks at some step after `step`.
@@ -24,7 +31,7 @@ class RecoveryTest : public ClusterTest {
   void FreezeInASave(const std::string& job, pid_t rank0) {
     const fs::path folder = Status(job)["checkpoint_dir"].get<std::string>();
     const auto saving = [&] {
-      const std::vector<std::string> names = NamesIn(folder);
+      const std::vector<std::string> names = SavesIn(folder);
       return names.size() > 1 && names.back().ends_with(".partial");
     };
     WaitUntil("a save is caught half done", [&] {
@@ -52,7 +59,7 @@ TEST_F(RecoveryTest, AKillInAShardedSaveKeepsTheBits) {
     kill(ranks[1]["pid"], SIGKILL);
     EXPECT_EQ(Ask({"wait", job})["attempt"], 2);
     ExpectSameRun(job, Train(settings));
-    EXPECT_EQ(NamesIn(LastCheckpoint(job).parent_path()).size(), 2);
+    EXPECT_EQ(SavesIn(LastCheckpoint(job).parent_path()).size(), 2);
   }
 }
 
@@ -88,7 +95,7 @@ TEST_F(RecoveryTest, KillingEitherRankInAStepOrASaveKeepsTheBits) {
       EXPECT_THAT(Events(job, "training").back(),
                   HasSubstr("from the checkpoint of step"));
       ExpectSameRun(job, unbroken);
-      EXPECT_EQ(NamesIn(LastCheckpoint(job).parent_path()).size(), 2);
+      EXPECT_EQ(SavesIn(LastCheckpoint(job).parent_path()).size(), 2);
       EXPECT_FALSE(IsRunning(ranks[1 - victim]["pid"]));
     }
   }
@@ -107,7 +114,7 @@ TEST_F(RecoveryTest, ADamagedCheckpointIsSteppedOver) {
   const fs::path folder =
       AwaitStep(job, 150)["checkpoint_dir"].get<std::string>();
   Ask({"down"});
-  const fs::path damaged = folder / NamesIn(folder).back();
+  const fs::path damaged = folder / SavesIn(folder).back();
   FlipByte(damaged / "model.safetensors", 9000);
   Ask({"up"});
   Ask({"wait", job});

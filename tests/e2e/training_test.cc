@@ -58,8 +58,8 @@ TEST_F(TrainingTest, CountsInEpochsAndKeepsTheNewestCheckpoints) {
       Train({"train.epochs=3.5", "checkpoint.every_epochs=1",
              "checkpoint.keep=3", "output_dir=out put"});
   const fs::path folder = dir_ / "out put" / job;
-  EXPECT_THAT(NamesIn(folder),
-              ElementsAre("step-000010", "step-000015", "step-000017"));
+  EXPECT_THAT(NamesIn(folder), ElementsAre("step-000010", "step-000015",
+                                           "step-000017", "tensorboard"));
   EXPECT_THAT(NamesIn(folder / "step-000017"),
               ElementsAre("manifest.crc32c", "manifest.json",
                           "model-frozen.safetensors", "model.safetensors",

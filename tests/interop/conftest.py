@@ -41,6 +41,18 @@ def wait_until(condition):
     return value
 
 
+def await_step(vlactl, job, attempt, step):
+    """Returns the job's status, once that attempt has finished this step or a later one."""
+
+    def training():
+        status = vlactl("status", job)
+        assert status["error"] is None
+        there = status["attempt"] == attempt and status["state"] == "running" and status["ranks"]
+        return there and status["last_step"] and status["step"] >= step and status
+
+    return wait_until(training)
+
+
 def submit_example(vlactl, name, data, *settings):
     """With no `data`, the example keeps its own."""
     settings = [f"data.datasets.0.path={data}", *settings] if data else settings

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
-from conftest import BUILD, Vlactl, submit_tiny, wait_until
+from conftest import BUILD, Vlactl, await_step, submit_tiny, wait_until
 
 pytestmark = pytest.mark.quick
 
@@ -67,14 +67,7 @@ def hosts(tmp_path, request):
 
 def await_training(vlactl, job, attempt, step=1):
     """Returns the workers of its ranks."""
-
-    def training():
-        status = vlactl("status", job)
-        assert status["error"] is None
-        there = status["attempt"] == attempt and status["state"] == "running"
-        return there and status["last_step"] and status["step"] >= step and status["ranks"]
-
-    return sorted(rank["worker"] for rank in wait_until(training))
+    return sorted(rank["worker"] for rank in await_step(vlactl, job, attempt, step)["ranks"])
 
 
 def events(vlactl, job, kind):
