@@ -1,5 +1,4 @@
 // share, token and tokens.
-#include <algorithm>
 #include <iostream>
 #include <optional>
 #include <string>
@@ -45,12 +44,7 @@ void PrintHowToUse(const v1::Token& token) {
 }
 
 absl::StatusOr<v1::Sharing> ChooseSharing(const Options& options) {
-  const auto plain = [](const std::string& host) {
-    return !host.empty() && std::ranges::all_of(host, [](char c) {
-      return absl::ascii_isalnum(c) || c == '.' || c == '-';
-    });
-  };
-  if (!plain(options.host) || !plain(options.listen)) {
+  if (!IsPlainHost(options.host) || !IsPlainHost(options.listen)) {
     return absl::InvalidArgumentError(
         "give --host the name or IPv4 address by which other machines reach "
         "this one, without a port");

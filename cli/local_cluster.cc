@@ -15,6 +15,8 @@
 #include "common/base/file_lock.h"
 #include "common/base/process.h"
 #include "common/base/proto_json.h"
+#include "common/slurm/pool_file.h"
+#include "google/protobuf/util/message_differencer.h"
 #include "proto/state.pb.h"
 
 namespace vla {
@@ -56,6 +58,14 @@ absl::Status Launch(Daemon& daemon, const Home& home,
                          .detach = true,
                          .working_dir = "/"}));
   return absl::OkStatus();
+}
+
+absl::Status RefuseIfManaged(const Home& home) {
+  if (!Exists(home.managed_file())) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat(
+      "a service manager runs the cluster of ", home.root().string(),
+      ", so start, stop and share it there. If none does any more, delete ",
+      home.managed_file().string()));
 }
 
 absl::Status CheckUnchanged(std::string_view flag, std::optional<int> asked,
@@ -177,15 +187,65 @@ absl::StatusOr<bool> Stop(const fs::path& lock) {
       "; run `vlactl down` as its user, on the machine where it was started"));
 }
 
+// Has the coordinator do that and stop, if it has a Slurm pool.
+absl::Status GiveBackAllocations(const Home& home) {
+  VLA_ASSIGN_OR_RETURN(v1::SlurmState state, ReadSlurmState(home));
+  if (!state.has_pool()) return absl::OkStatus();
+  if (const pid_t pid = LiveHolder(home.server_lock()).value_or(0);
+      pid > 0 && kill(pid, kGiveBackSignal) == 0) {
+    kill(pid, SIGCONT);
+    if (!state.allocations().empty())
+      std::cerr << "Waiting for jobs to save, to give Slurm its nodes back.\n";
+    const absl::Time deadline =
+        absl::Now() + TimeToSave(state.pool()) + kStopTimeout;
+    while ((FileLock::Holder(home.server_lock()) == pid || IsDying(pid)) &&
+           absl::Now() < deadline)
+      absl::SleepFor(kStartPollInterval);
+    VLA_ASSIGN_OR_RETURN(state, ReadSlurmState(home));
+  }
+  if (state.allocations().empty()) return absl::OkStatus();
+  return absl::UnavailableError(absl::StrCat(
+      "the coordinator has stopped without giving all nodes back; see ",
+      home.server_log().string(), ", and run `scancel ",
+      absl::StrJoin(state.allocations(), " "), "`"));
+}
+
+// A coordinator reads slurm.yaml at its start. Its allocations outlive it.
+absl::Status StopIfPoolChanged(const Home& home,
+                               const std::optional<v1::SlurmPool>& pool) {
+  VLA_ASSIGN_OR_RETURN(const v1::SlurmState state, ReadSlurmState(home));
+  if (google::protobuf::util::MessageDifferencer::Equals(
+          state.pool(), pool.value_or(v1::SlurmPool())))
+    return absl::OkStatus();
+  if (!pool) {
+    if (const absl::Status given = GiveBackAllocations(home); !given.ok())
+      std::cerr << "Warning: " << given.message() << ".\n";
+  } else if (!pool->local_worker()) {
+    VLA_RETURN_IF_ERROR(Stop(home.worker_lock()).status());
+  }
+  return Stop(home.server_lock()).status();
+}
+
 }  // namespace
 
 absl::StatusOr<LocalCluster> StartLocalCluster(Client& client,
                                                const Options& options) {
   const Home& home = client.home();
+  VLA_RETURN_IF_ERROR(RefuseIfManaged(home));
   VLA_RETURN_IF_ERROR(home.Create());
   VLA_ASSIGN_OR_RETURN(const FileLock lock,
                        FileLock::Acquire(home.control_lock()));
   LocalCluster cluster;
+  VLA_ASSIGN_OR_RETURN(cluster.pool, ReadSlurmPool(home));
+  const bool with_worker = !cluster.pool || cluster.pool->local_worker();
+  if (!with_worker &&
+      (options.slots || options.labels || options.run_commands)) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "--slots, --labels and --run-commands are for a worker on this "
+        "machine, and there is none; change the pool's keys in ",
+        SlurmPoolFile(home).string(), ", or add local_worker: true"));
+  }
+  VLA_RETURN_IF_ERROR(StopIfPoolChanged(home, cluster.pool));
   if (const std::optional<pid_t> pid = LiveHolder(home.server_lock())) {
     cluster.server_pid = *pid;
   } else {
@@ -199,21 +259,20 @@ absl::StatusOr<LocalCluster> StartLocalCluster(Client& client,
       CheckUnchanged("--http-port", options.http_port, ports.http_port()));
   cluster.address = LoopbackAddress(ports.port());
   cluster.http_url = "http://" + LoopbackAddress(ports.http_port());
+  if (!with_worker) return cluster;
 
-  VLA_ASSIGN_OR_RETURN(const auto running, RunningWorker(client));
-  if (running) {
-    cluster.worker = *running;
-  } else {
+  VLA_ASSIGN_OR_RETURN(cluster.worker, RunningWorker(client));
+  if (!cluster.worker) {
     VLA_ASSIGN_OR_RETURN(cluster.worker, StartWorker(client, options));
     cluster.started_anything = true;
   }
   VLA_RETURN_IF_ERROR(
-      CheckUnchanged("--slots", options.slots, cluster.worker.slots_size()));
+      CheckUnchanged("--slots", options.slots, cluster.worker->slots_size()));
   const bool runs_commands =
-      cluster.worker.commands() == v1::WorkerIdentity::COMMANDS_OF_ALL;
+      cluster.worker->commands() == v1::WorkerIdentity::COMMANDS_OF_ALL;
   if (options.run_commands.value_or(runs_commands) != runs_commands ||
       (options.labels && absl::StrJoin(*options.labels, ",") !=
-                             absl::StrJoin(cluster.worker.labels(), ","))) {
+                             absl::StrJoin(cluster.worker->labels(), ","))) {
     return absl::FailedPreconditionError(
         "the worker is running with other --labels or --run-commands; to "
         "change that, run `vlactl down` first");
@@ -224,7 +283,10 @@ absl::StatusOr<LocalCluster> StartLocalCluster(Client& client,
 absl::Status ChangeSharing(Client& client,
                            const std::optional<v1::Sharing>& sharing) {
   const Home& home = client.home();
+  VLA_RETURN_IF_ERROR(RefuseIfManaged(home));
   VLA_RETURN_IF_ERROR(home.Create());
+  // No coordinator would start again.
+  VLA_RETURN_IF_ERROR(ReadSlurmPool(home).status());
   const auto restart =
       [&](const std::optional<v1::Sharing>& wanted) -> absl::Status {
     {
@@ -246,6 +308,7 @@ absl::Status ChangeSharing(Client& client,
 absl::StatusOr<bool> StopLocalCluster(Client& client) {
   const Home& home = client.home();
   if (!Exists(home.root())) return false;
+  VLA_RETURN_IF_ERROR(RefuseIfManaged(home));
   VLA_ASSIGN_OR_RETURN(const FileLock lock,
                        FileLock::Acquire(home.control_lock()));
   // The worker goes first, and needs a coordinator to record its jobs' work. If
@@ -255,7 +318,16 @@ absl::StatusOr<bool> StopLocalCluster(Client& client) {
     RunningWorker(client).IgnoreError();
   }
   VLA_ASSIGN_OR_RETURN(const bool had_worker, Stop(home.worker_lock()));
-  VLA_ASSIGN_OR_RETURN(const bool had_server, Stop(home.server_lock()));
+  // Only a coordinator gives allocations back.
+  if (const auto state = ReadSlurmState(home);
+      state.ok() && !state->allocations().empty() &&
+      Exists(SlurmPoolFile(home)) && !LiveHolder(home.server_lock())) {
+    StartServer(home, {}).IgnoreError();
+  }
+  const bool had_server = LiveHolder(home.server_lock()).has_value();
+  const absl::Status given_back = GiveBackAllocations(home);
+  VLA_RETURN_IF_ERROR(Stop(home.server_lock()).status());
+  VLA_RETURN_IF_ERROR(given_back);
   return had_worker || had_server;
 }
 

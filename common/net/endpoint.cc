@@ -96,6 +96,12 @@ absl::StatusOr<std::string> OwnAddressTowards(const std::string& host) {
   return std::string(inet_ntoa(own.sin_addr));
 }
 
+bool IsPlainHost(std::string_view text) {
+  return !text.empty() && std::ranges::all_of(text, [](char c) {
+    return absl::ascii_isalnum(c) || c == '.' || c == '-';
+  });
+}
+
 std::string LoopbackAddress(int port) {
   return absl::StrCat("127.0.0.1:", port);
 }

@@ -37,6 +37,9 @@ absl::StatusOr<std::string> TokenFromEnvironment();
 // The IPv4 address from which this machine would send to `host`.
 absl::StatusOr<std::string> OwnAddressTowards(const std::string& host);
 
+// A host's name or IPv4 address, with no port.
+bool IsPlainHost(std::string_view text);
+
 // "127.0.0.1:PORT".
 std::string LoopbackAddress(int port);
 

@@ -26,6 +26,8 @@ class Home {
   fs::path ports_file() const { return root_ / "server.json"; }
   fs::path worker_choices_file() const { return root_ / "worker.json"; }
   fs::path default_output_dir() const { return root_ / "jobs"; }
+  // While it exists, a service manager runs the cluster, and vlactl does not.
+  fs::path managed_file() const { return root_ / "managed"; }
   fs::path server_lock() const { return root_ / "server.lock"; }
   fs::path worker_lock() const { return root_ / "worker.lock"; }
   // Held while `up` or `down` is at work.

@@ -18,7 +18,9 @@ std::string Drain(const Owned<BIO>& buffer) {
   return text;
 }
 
-absl::StatusOr<Certificate> Generate() {
+}  // namespace
+
+absl::StatusOr<Certificate> MakeCertificate() {
   constexpr int kDays = 36'500;
   const Owned<EVP_PKEY> key(EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256"),
                             EVP_PKEY_free);
@@ -52,11 +54,28 @@ absl::StatusOr<Certificate> Generate() {
   return Certificate{Drain(certificate_text), Drain(key_text)};
 }
 
-}  // namespace
+bool KeyFits(const Certificate& pair) {
+  const auto open = [](const std::string& text) {
+    return Owned<BIO>(
+        BIO_new_mem_buf(text.data(), static_cast<int>(text.size())),
+        BIO_free_all);
+  };
+  // Or OpenSSL would ask the terminal for an encrypted key's password.
+  std::string password;
+  const Owned<EVP_PKEY> key(
+      PEM_read_bio_PrivateKey(open(pair.key).get(), nullptr, nullptr,
+                              password.data()),
+      EVP_PKEY_free);
+  const Owned<X509> certificate(PEM_read_bio_X509(open(pair.certificate).get(),
+                                                  nullptr, nullptr, nullptr),
+                                X509_free);
+  return key && certificate &&
+         X509_check_private_key(certificate.get(), key.get()) == 1;
+}
 
 absl::StatusOr<Certificate> EnsureCertificate(const Home& home) {
   if (!Exists(home.certificate_file())) {
-    VLA_ASSIGN_OR_RETURN(const Certificate made, Generate());
+    VLA_ASSIGN_OR_RETURN(const Certificate made, MakeCertificate());
     VLA_RETURN_IF_ERROR(WriteFileAtomically(home.key_file(), made.key, 0600));
     VLA_RETURN_IF_ERROR(
         WriteFileAtomically(home.certificate_file(), made.certificate));

@@ -13,7 +13,13 @@ struct Certificate {
   std::string key;
 };
 
-// Reads the state folder's, or first makes one that signs itself.
+// A new one, which signs itself.
+absl::StatusOr<Certificate> MakeCertificate();
+
+// Whether both parts are whole, and belong together.
+bool KeyFits(const Certificate& pair);
+
+// Reads the state folder's, or first makes one.
 absl::StatusOr<Certificate> EnsureCertificate(const Home& home);
 
 }  // namespace vla

@@ -1,23 +1,7 @@
-#include <netinet/in.h>
-#include <sys/socket.h>
-
 #include "tests/support/cluster.h"
 
 namespace vla::test {
 namespace {
-
-int FreePort() {
-  const Descriptor probe(socket(AF_INET, SOCK_STREAM, 0));
-  sockaddr_in address = {};
-  address.sin_family = AF_INET;
-  address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
-  socklen_t size = sizeof(address);
-  auto* generic = reinterpret_cast<sockaddr*>(&address);
-  if (bind(probe.get(), generic, size) != 0 ||
-      getsockname(probe.get(), generic, &size) != 0)
-    return 0;
-  return ntohs(address.sin_port);
-}
 
 // Shared, with TLS, but on loopback.
 class AccessTest : public ClusterTest {

@@ -1,6 +1,8 @@
 #include "tests/support/cluster.h"
 
 #include <fcntl.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
 
 #include <csignal>
 #include <numeric>
@@ -10,6 +12,19 @@
 #include "tests/support/recording.h"
 
 namespace vla::test {
+
+int FreePort() {
+  const Descriptor probe(socket(AF_INET, SOCK_STREAM, 0));
+  sockaddr_in address = {};
+  address.sin_family = AF_INET;
+  address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+  socklen_t size = sizeof(address);
+  auto* generic = reinterpret_cast<sockaddr*>(&address);
+  if (bind(probe.get(), generic, size) != 0 ||
+      getsockname(probe.get(), generic, &size) != 0)
+    return 0;
+  return ntohs(address.sin_port);
+}
 
 bool IsRunning(pid_t pid) {
   const auto status = ReadFile(absl::StrCat("/proc/", pid, "/status"), 1 << 20);

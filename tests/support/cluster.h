@@ -24,6 +24,9 @@ struct Outcome {
   std::string err;
 };
 
+// One of loopback that nothing has now.
+int FreePort();
+
 // False for a zombie too.
 bool IsRunning(pid_t pid);
 
