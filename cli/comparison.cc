@@ -24,6 +24,8 @@ namespace vla {
 namespace {
 
 constexpr size_t kMaxJobsAsColumns = 3;
+// More would bury the results, and so follow them.
+constexpr size_t kMaxLeadingSettings = 6;
 constexpr size_t kMaxCellBytes = 40;
 // Of a job whose own program names its values.
 constexpr size_t kMaxStepValues = 4;
@@ -108,6 +110,15 @@ std::vector<std::string> KeysOf(const std::vector<Difference>& settings) {
   return keys;
 }
 
+// None is the name of another column.
+std::vector<std::string> ShortKeysOf(const std::vector<Difference>& settings) {
+  std::vector<std::string> keys = KeysOf(settings);
+  keys.insert(keys.end(), {"id", "name", "state", "step", "loss", "best"});
+  keys = ShortKeys(keys);
+  keys.resize(settings.size());
+  return keys;
+}
+
 }  // namespace
 
 Comparison::Comparison(std::vector<v1::JobStatus> jobs, bool all)
@@ -135,7 +146,7 @@ absl::Status Comparison::Sort(const std::string& name, bool descending) {
     sorted_by_ = name;
     if (!std::isnan(result->second)) values[i] = result->second;
   }
-  std::vector<std::string> names = ShortKeys(KeysOf(settings_));
+  std::vector<std::string> names = ShortKeysOf(settings_);
   for (size_t i = 0; i < settings_.size() && !known; ++i) {
     known = name == settings_[i].key || name == names[i];
     if (known) values = settings_[i].values;
@@ -162,8 +173,8 @@ absl::Status Comparison::Sort(const std::string& name, bool descending) {
 }
 
 std::vector<Comparison::Fact> Comparison::SettingFacts(bool short_keys) const {
-  std::vector<std::string> keys = KeysOf(settings_);
-  if (short_keys) keys = ShortKeys(keys);
+  const std::vector<std::string> keys =
+      short_keys ? ShortKeysOf(settings_) : KeysOf(settings_);
   std::vector<Fact> facts;
   for (size_t i = 0; i < keys.size(); ++i) {
     Fact fact = {keys[i], {}};
@@ -256,8 +267,10 @@ std::string Comparison::JobsAsRows(std::optional<size_t> columns) const {
                        !absl::StrContains(job.job().name(), '=');
   }
   std::vector<Fact> facts = SettingFacts(/*short_keys=*/true);
+  const std::vector<Fact> results = ResultFacts();
+  facts.insert(facts.size() > kMaxLeadingSettings ? facts.begin() : facts.end(),
+               results.begin(), results.end());
   if (names_tell_more || all_) facts.insert(facts.begin(), names);
-  std::ranges::move(ResultFacts(), std::back_inserter(facts));
 
   const auto text_of = [&](const std::vector<Fact>& block) {
     Table table;

@@ -100,8 +100,9 @@ void ShowGroupProgress(const Statuses& jobs, ProgressDisplay& display) {
     if (IsOver(job)) {
       done += 1;
     } else if (job.total_steps() > 0) {
-      done += static_cast<double>(job.step()) /
-              static_cast<double>(job.total_steps());
+      // Evaluations may follow its last step.
+      done += std::min(0.99, static_cast<double>(job.step()) /
+                                 static_cast<double>(job.total_steps()));
     }
   }
   done /= static_cast<double>(jobs.size());
@@ -197,8 +198,8 @@ absl::Status SubmitSweep(Client& client, const Options& options,
   VLA_RETURN_IF_ERROR(submitted);
 
   const std::string& group = points[0].request.job().group();
-  std::cerr << "The group " << group << " has this sweep's "
-            << Counted(std::ssize(jobs), "job") << ". `vlactl compare " << group
+  std::cerr << "Submitted " << Counted(std::ssize(jobs), "job")
+            << " to the group " << group << ". `vlactl compare " << group
             << "` shows the results.\nWeb page: "
             << DescribeWebPage(client, GroupRoute(group)) << '\n';
   VLA_RETURN_IF_ERROR(PrintSweepNotices(client, jobs));

@@ -21,6 +21,7 @@ Json AsJson(const v1::Profile& profile);
 Json AsJson(const v1::Event& event);
 Json AsJson(const v1::LogLine& line);
 Json AsJson(const v1::WorkerStatus& worker);
+Json AsJson(const v1::Allocation& allocation);
 Json AsJson(const v1::Token& token);
 
 // On one line of standard output.

@@ -9,6 +9,7 @@
 
 #include "cli/client.h"
 #include "cli/commands.h"
+#include "proto/slurm.pb.h"
 #include "proto/state.pb.h"
 
 namespace vla {
@@ -17,12 +18,15 @@ struct LocalCluster {
   std::string address;
   std::string http_url;
   pid_t server_pid = 0;
-  v1::WorkerIdentity worker;
+  // With a Slurm pool there is none, unless that asks for it.
+  std::optional<v1::WorkerIdentity> worker;
+  std::optional<v1::SlurmPool> pool;
   bool started_anything = false;
 };
 
 // Starts whatever is missing, and returns once the worker has registered.
 // Refuses ports or slots that differ from those of a part that is running.
+// Restarts a coordinator whose slurm.yaml has changed.
 absl::StatusOr<LocalCluster> StartLocalCluster(Client& client,
                                                const Options& options);
 
@@ -31,8 +35,8 @@ absl::StatusOr<LocalCluster> StartLocalCluster(Client& client,
 absl::Status ChangeSharing(Client& client,
                            const std::optional<v1::Sharing>& sharing);
 
-// Lets running jobs save, and returns once the processes are gone. False if
-// none was running.
+// Lets running jobs save, gives Slurm its nodes back, and returns once the
+// processes are gone. False if none was running.
 absl::StatusOr<bool> StopLocalCluster(Client& client);
 
 }  // namespace vla

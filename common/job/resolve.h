@@ -16,6 +16,9 @@ v1::Job WithDefaults(v1::Job job);
 // Everything that breaks the schema's rules, defaults taken into account.
 std::vector<Problem> CheckJob(const v1::Job& job);
 
+// What breaks the rules that the fields of any message declare.
+std::vector<Problem> CheckRules(const Message& message);
+
 }  // namespace vla
 
 #endif  // VLA_COMMON_JOB_RESOLVE_H_

@@ -88,7 +88,8 @@ std::string NearestKey(const Section& section, std::string_view section_key,
   };
   const Field* nearest = std::ranges::min(FieldsOf(section), {}, distance);
   constexpr double kTypingSlip = 0.2;
-  if (distance(nearest) > kTypingSlip) {
+  const bool in_job = !section_key.empty() || &section == v1::Job::descriptor();
+  if (in_job && distance(nearest) > kTypingSlip) {
     std::vector<std::string> keys = AllKeys();
     std::ranges::stable_partition(keys, [&](const std::string& key) {
       return key.starts_with(section_key);

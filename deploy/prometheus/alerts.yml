@@ -44,6 +44,13 @@ groups:
         annotations:
           summary: "{{ $labels.job_id }} has not saved for hours"
 
+      - alert: VlaSlurmFailing
+        expr: vla_slurm_failing == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The Slurm pool gets no nodes; `vlactl allocations` says why"
+
       - alert: VlaCoordinatorDown
         expr: up{job="vlactl"} == 0
         for: 2m

@@ -56,6 +56,10 @@ class Coordinator {
   absl::Status Remove(JobMachine& job);
   absl::StatusOr<v1::WorkerStatus> Drain(const v1::DrainWorkerRequest& request);
 
+  // The worker takes no more work, and its jobs save and move. `how` follows
+  // "worker NAME is".
+  void Retire(const std::string& worker, std::string_view how);
+
   // From workers.
 
   // Refuses a second process under the name of one that is connected.
@@ -68,6 +72,13 @@ class Coordinator {
   }
   void Disconnect(const std::string& worker);
 
+  // About the Slurm pool, in pool_need.cc. These REQUIRE that there is one.
+
+  PoolNeed NeedOfPool() const;
+  // Folders that no worker will delete, since an allocation's never returns.
+  v1::WorkerOrders OrphanedDeletions() const;
+  void SetPoolNews(std::vector<v1::Allocation> allocations, std::string error);
+
   // State, as of the last TakeEffects().
 
   v1::WorkerOrders OrdersFor(const std::string& worker) const;
@@ -76,6 +87,8 @@ class Coordinator {
   auto jobs() const { return std::views::values(jobs_); }
   // Those that are present, and those that were lost in the last day.
   std::vector<v1::WorkerStatus> Workers() const;
+  // Null if there is none.
+  const NodePool* pool() const { return pool_ ? &*pool_ : nullptr; }
 
  private:
   // By descending priority, then by submission or resume.
@@ -114,11 +127,14 @@ class Coordinator {
   std::vector<EvaluationHost> EvaluationHosts() const;
   v1::WorkerStatus StatusOf(const v1::WorkerRecord& record) const;
 
+  bool EvaluationsLackWorker() const;
+
   void ScheduleGangs();
   void ScheduleEvaluations();
 
   Journal journal_;
   WorkerPool workers_;
+  std::optional<NodePool> pool_;
 
   // By sequence.
   std::map<int64_t, JobMachine> jobs_;

@@ -13,6 +13,9 @@ namespace vla {
 
 // How long a gang trains, at least, before it is restarted on more slots.
 inline constexpr int64_t kLeastMsBeforeGrowth = 5'000;
+// A pause between attempts that is too short for another job to make use of the
+// slots.
+inline constexpr int64_t kShortPauseMs = 32'000;
 
 struct Scheduled {
   std::vector<JobMachine*> started;
@@ -24,10 +27,10 @@ struct Scheduled {
 // of their claim. A job that fits starts. One that would fit without gangs that
 // come after it preempts those. Otherwise later jobs may use the idle slots,
 // which starves nobody, since they save and make way once it can start. What is
-// left goes to jobs that can grow.
+// left goes to jobs that can grow. `pool` may be null.
 Scheduled ScheduleJobs(std::span<JobMachine* const> jobs,
                        std::vector<WorkerRoom> cluster, bool alone,
-                       int64_t now_ms);
+                       const NodePool* pool, int64_t now_ms);
 
 }  // namespace vla
 

@@ -93,7 +93,9 @@ void WorkerPool::Connect(const v1::WorkerIdentity& identity) {
 
 std::vector<std::string> WorkerPool::Tick() {
   std::erase_if(gone_, [&](const auto& entry) {
-    const bool stale = !entry.second.standing().drained() &&
+    // The worker of an allocation never comes back under its name.
+    const bool stale = (!entry.second.standing().drained() ||
+                        !entry.second.identity().allocation().empty()) &&
                        journal_.now_ms - entry.second.gone_ms() > kDayMs;
     if (stale) journal_.changed_workers.insert(entry.first);
     return stale;

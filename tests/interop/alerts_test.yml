@@ -20,6 +20,7 @@ tests:
       - {series: 'vla_worker_info{worker="a", state="lost"}', values: 1+0x300}
       - {series: 'vla_worker_info{worker="b", state="quarantined"}', values: 1+0x300}
       - {series: 'vla_worker_info{worker="c", state="ready"}', values: 1+0x300}
+      - {series: vla_slurm_failing, values: 1+0x300}
       - {series: 'up{job="vlactl"}', values: 0+0x300}
     promql_expr_test:
       - expr: count by (alertname, job_id, worker) (ALERTS{alertstate="firing"})
@@ -31,4 +32,5 @@ tests:
           - {labels: '{alertname="VlaCheckpointOld", job_id="bad"}', value: 1}
           - {labels: '{alertname="VlaWorkerLost", worker="a"}', value: 1}
           - {labels: '{alertname="VlaWorkerQuarantined", worker="b"}', value: 1}
+          - {labels: '{alertname="VlaSlurmFailing"}', value: 1}
           - {labels: '{alertname="VlaCoordinatorDown"}', value: 1}

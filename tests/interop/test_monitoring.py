@@ -50,7 +50,8 @@ def test_every_panel_has_data(tmp_path, tiny_data, request):
     metrics = get(f"{http_url}/metrics")
     subprocess.run(["promtool", "check", "metrics"], input=metrics, check=True)
     names = set(re.findall(r"# TYPE (\w+)", metrics.decode()))
-    assert set(re.findall(r"vla_\w+", (DEPLOY / "prometheus/alerts.yml").read_text())) <= names
+    alerting = set(re.findall(r"vla_\w+", (DEPLOY / "prometheus/alerts.yml").read_text()))
+    assert alerting - names == {"vla_slurm_failing"}, "only a cluster with a pool has that one"
     documented = (ROOT / "docs/monitoring.md").read_text()
     assert {name for name in names if f"`{name}`" not in documented} == set()
 

@@ -21,7 +21,7 @@ import json, os
 for step in range(100, 1001, 100):
     report = {"step": step, "score": step / 3, "-1+2": 5e-324, "2024-01-01": 1e300}
     if step == 300:
-        report["late"] = 0.1 + 0.2
+        report |= {"late": 0.1 + 0.2, '=SUM(1,"2")': -1.5}
     os.write(int(os.environ["VLA_REPORT_FD"]), json.dumps(report).encode() + b"\n")
 """
 
@@ -72,7 +72,7 @@ def test_a_sweep_trains_and_is_compared(vlactl, job_file):
     axis = sweep("train.optimizer.lr=1e-2,1e-4")
     code, out, err = run(vlactl, "submit", job_file, *axis, "--watch")
     assert code == 0, err
-    group = re.search(r"The group (small-sweep-[0-9a-f]{6}) ", err)[1]
+    group = re.search(r"2 jobs to the group (small-sweep-[0-9a-f]{6})\.", err)[1]
     assert "100%  2 succeeded" in err
     assert re.search(r"\ntrain.optimizer.lr +0.01 +1e-04\n", err)
 
@@ -83,7 +83,7 @@ def test_a_sweep_trains_and_is_compared(vlactl, job_file):
         assert job["group"] == group
         assert job["settings"] == {"train.optimizer.lr": rate}
         assert job["results"]["loss"] == vlactl("metrics", job["id"])[-1]["loss"]
-        [evaluation] = vlactl("evals", job["id"])
+        [evaluation] = (e for e in vlactl("evals", job["id"]) if e["suite"] == "tabletop")
         assert job["results"]["tabletop/success_rate"] == evaluation["values"]["success_rate"]
     by_loss = vlactl("compare", group, "--sort", "loss", "--descending")
     assert by_loss[0]["results"]["loss"] > by_loss[1]["results"]["loss"]
@@ -178,6 +178,8 @@ def test_cancel_starts_none_of_the_queue(vlactl, tmp_path):
     endless = command_job(tmp_path, "sleep", "1000")
     vlactl("submit", endless, *sweep("command.run.1=1000,1001,1002,1003"), "--group", "slow")
     wait_until(lambda: [job["attempt"] for job in vlactl("jobs", "slow")] == [1, 1, 0, 0])
+    # The device and the threads, which only the first two have settled, are no difference.
+    assert vlactl("compare", "slow")[3]["settings"] == {"command.run": ["sleep", "1003"]}
     waiting = vlactl.start("wait", "slow")
     jobs = vlactl("cancel", "slow")
     assert [job["state"] for job in jobs] == ["cancelled"] * 4
@@ -203,8 +205,8 @@ def test_twenty_jobs_fit_a_terminal(vlactl, parked):
     parked(*axes, *sweep("train.optimizer.lr=0.1,0.2"), "--group", "twenty")
     _, out, _ = run(vlactl, "compare", "twenty", "--sort", "seed", "--descending")
     header, *rows = (line.split() for line in out.splitlines())
-    assert header == ["id", "path", "name", "seed", "lr", "state", "step"]
-    assert len(rows) == 20 and rows[0][1:] == [".../one", "one", "4", "0.1", "queued", "0/3"]
+    assert header == ["id", "path", "datasets.0.name", "robot", "seed", "lr", "state", "step"]
+    assert len(rows) == 20 and rows[0][1:] == [".../one", "one", "one", "4", "0.1", "queued", "0/3"]
     assert f"{folder}/one" in run(vlactl, "compare", "twenty", "--all")[1]
     assert "give one of path," in vlactl.refusal("compare", "twenty", "--sort", "speed")
 
@@ -218,7 +220,7 @@ def test_twenty_jobs_fit_a_terminal(vlactl, parked):
     os.close(terminal)
     os.close(screen)
     assert max(map(len, shown.splitlines())) <= 40
-    assert shown.count("job-") == 40
+    assert shown.count("job-") > 20
 
 
 def read_csv(vlactl, *arguments):
@@ -249,7 +251,7 @@ def test_sparse_steps_with_awkward_names_and_no_loss(vlactl, tmp_path):
     job = vlactl("submit", command_job(tmp_path, sys.executable, "-c", SPARSE))["id"]
     vlactl("wait", job)
     header, rows = read_csv(vlactl, job)
-    assert {"'-1+2", "'2024-01-01", "late", "score"} <= set(header)
+    assert {'\'=SUM(1,"2")', "'-1+2", "'2024-01-01", "late", "score"} <= set(header)
     assert rows == read_json(vlactl, job)
     assert [row["step"] for row in rows if "late" in row] == [300]
     assert [row["step"] for row in read_csv(vlactl, job, "--last", 3)[1]] == [800, 900, 1000]

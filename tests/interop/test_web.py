@@ -128,9 +128,10 @@ def test_a_live_job_is_drawn_and_its_video_plays(vlactl, tiny_data, page):
     wait_until(lambda: last_drawn_step(page) > first)
     vlactl("cancel", job)
     expect(chart(page, "success_rate", "Evaluation: tabletop")).to_be_visible()
+    expect(page.locator("video")).to_be_visible()
 
     go_to(page, "Evaluations")
-    video = page.locator("video")
+    video = page.locator(".gallery video")
     wait_until(lambda: video.evaluate("v => v.videoWidth > 0 && v.currentTime > 0 && !v.paused"))
     assert page.locator("main b, main img").count() == 0
 

@@ -9,8 +9,15 @@ Harness::Harness() { Restart(); }
 
 void Harness::Restart() {
   store_ = Must(Store::Open(database()));
-  core_.emplace(Must(store_->Load()), now_ms_);
+  Snapshot snapshot = Must(store_->Load());
+  snapshot.pool = pool_;
+  core_.emplace(std::move(snapshot), now_ms_);
   Commit();
+}
+
+void Harness::SetPool(NodePool pool) {
+  pool_ = std::move(pool);
+  Restart();
 }
 
 void Harness::Commit() { Must(store_->Commit(core_->TakeEffects())); }

@@ -27,6 +27,8 @@ class Harness {
   void Advance(int64_t milliseconds);
   // As after a kill: all that is left is what was stored.
   void Restart();
+  // Restarts with it.
+  void SetPool(NodePool pool);
 
   void Connect(const std::string& worker, int slots = 2,
                const std::string& incarnation = "first", bool gpus = false);
@@ -64,6 +66,7 @@ class Harness {
  private:
   TempDir dir_;
   int64_t now_ms_ = 1'000'000;
+  std::optional<NodePool> pool_;
   std::optional<Store> store_;
   std::optional<Coordinator> core_;
   std::map<std::string, int64_t> sequences_;

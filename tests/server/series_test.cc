@@ -105,7 +105,7 @@ TEST_F(SeriesTest, EveryPointHasTheExtremesOfItsSteps) {
 }
 
 TEST_F(SeriesTest, StepsMayBeFarApart) {
-  Add(200, 3'000'000, 1400);
+  Add(200, 3'000'000, 1100);
   CheckAtEveryScale();
 }
 

@@ -1,7 +1,7 @@
 #include <future>
 
+#include "common/job/janitor.h"
 #include "tests/support/testing.h"
-#include "worker/agent/janitor.h"
 #include "worker/agent/log_splitter.h"
 #include "worker/agent/slots.h"
 #include "worker/agent/stall_watch.h"

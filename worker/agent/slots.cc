@@ -14,12 +14,62 @@
 #include "common/base/text.h"
 
 namespace vla {
+namespace {
+
+// Of the first that is set.
+std::string FirstVariable(std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    if (const char* value = std::getenv(name)) return value;
+  }
+  return "";
+}
+
+bool IsGpuIndex(std::string_view name) {
+  return !name.empty() && std::ranges::all_of(name, absl::ascii_isdigit);
+}
+
+}  // namespace
+
+std::optional<SlurmGrant> SlurmGrant::FromEnvironment() {
+  // The shell of salloc has a job's id too, but runs on the login node.
+  if (std::getenv("SLURMD_NODENAME") == nullptr) return std::nullopt;
+  // With none of these the job has no GPU, however many it can see.
+  SlurmGrant grant = {FirstVariable(
+      {"CUDA_VISIBLE_DEVICES", "SLURM_STEP_GPUS", "SLURM_JOB_GPUS"})};
+  // A batch script has all of the job's cores here, and srun's task its share.
+  const std::string cores =
+      std::getenv("SLURM_STEP_ID") == nullptr
+          ? FirstVariable({"SLURM_CPUS_ON_NODE"})
+          : FirstVariable({"SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE"});
+  if (!absl::SimpleAtoi(cores, &grant.cores)) grant.cores = 0;
+  return grant;
+}
+
+int SlurmGrant::CountGpus() const {
+  const std::vector<std::string_view> names = absl::StrSplit(gpus, ',');
+  return static_cast<int>(std::ranges::count_if(names, [](auto name) {
+    return IsGpuIndex(name) || name.starts_with("GPU-") ||
+           name.starts_with("MIG-");
+  }));
+}
+
+std::vector<v1::Slot> SlurmGrant::Choose(std::string_view listing) const {
+  // Where a cgroup hides the others, nvidia-smi counts the job's own from 0,
+  // and SLURM_JOB_GPUS still has their numbers on the whole node.
+  std::vector<v1::Slot> all = ParseGpus(listing, std::nullopt);
+  const std::vector<std::string_view> names = absl::StrSplit(gpus, ',');
+  if (names.size() == all.size() && std::ranges::all_of(names, IsGpuIndex))
+    return all;
+  return ParseGpus(listing, gpus);
+}
 
 std::vector<v1::Slot> FindGpus() {
   const absl::StatusOr<Captured> listing =
       CaptureOutput({"nvidia-smi", "--query-gpu=index,uuid,memory.total,name",
                      "--format=csv,noheader,nounits"});
   if (!listing.ok()) return {};
+  if (const auto grant = SlurmGrant::FromEnvironment())
+    return grant->Choose(listing->output);
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
   if (visible == nullptr) return ParseGpus(listing->output, std::nullopt);
   return ParseGpus(listing->output, visible);
@@ -71,6 +121,10 @@ int CountCores() {
       absl::SimpleAtoi(fields.second, &period) && period > 0) {
     cores = std::min(cores, quota / period);
   }
+  // Slurm sets an affinity only where the site has it do so.
+  if (const auto grant = SlurmGrant::FromEnvironment();
+      grant && grant->cores > 0)
+    cores = std::min(cores, grant->cores);
   return std::max(cores, 1);
 }
 

@@ -6,13 +6,29 @@
 #include <string_view>
 #include <vector>
 
+#include <string>
 #include "absl/status/statusor.h"
 #include "proto/worker.pb.h"
 
 namespace vla {
 
+// What Slurm has given to a process on one of its nodes.
+struct SlurmGrant {
+  // Nothing unless Slurm started this process, or one of its ancestors.
+  static std::optional<SlurmGrant> FromEnvironment();
+
+  int CountGpus() const;
+  // Those of `listing`, which is as for ParseGpus().
+  std::vector<v1::Slot> Choose(std::string_view listing) const;
+
+  // As in CUDA_VISIBLE_DEVICES.
+  std::string gpus;
+  // 0 if it does not say.
+  int cores = 0;
+};
+
 // Asks nvidia-smi, so that the worker itself never holds a CUDA context. Empty
-// where there is none. Honours CUDA_VISIBLE_DEVICES.
+// where there is none. Honours CUDA_VISIBLE_DEVICES and Slurm's grant.
 std::vector<v1::Slot> FindGpus();
 
 // `listing` has a line "INDEX, UUID, MIB, NAME" for each GPU. `visible` lists
@@ -21,7 +37,8 @@ std::vector<v1::Slot> FindGpus();
 std::vector<v1::Slot> ParseGpus(std::string_view listing,
                                 std::optional<std::string_view> visible);
 
-// Those that this process may run on, within its cgroup's quota.
+// Those that this process may run on, within its cgroup's quota and Slurm's
+// grant.
 int CountCores();
 
 // A slot for each GPU, or two if there is none, unless `wanted` is positive.

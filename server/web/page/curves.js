@@ -2,11 +2,13 @@
 import { Chart } from "./chart.js";
 import { arrange, h, patch } from "./dom.js";
 import { count } from "./format.js";
+import { isVideo, mediaFigure } from "./media.js";
 import { recall, remember } from "./memory.js";
-import { chartGroups, lineStyle } from "./metrics.js";
+import { chartGroups, lineStyle, suiteTitle } from "./metrics.js";
 import { checkbox, empty, heading, searchBox } from "./widgets.js";
 
 const CHARTS_AT_FIRST = 12;
+const FILMED_JOBS = 3;
 const LEAST_ZOOM_STEPS = 8;
 
 export class Curves {
@@ -16,7 +18,7 @@ export class Curves {
   #zoom = null;
   #shown = [];
   #groups = [];
-  // By title: {element, head, grid, limit, charts}, with the charts by name.
+  // By title: {element, head, grid, films, limit, charts}, with the charts by name.
   #sections = new Map();
   #status = h("span", { class: "row spring end" });
   #body = h("div");
@@ -97,11 +99,20 @@ export class Curves {
 
   #section(title) {
     if (!this.#sections.has(title)) {
-      const [head, grid] = [h("div"), h("div", { class: "charts" })];
+      const [head, grid, films] = [h("div"), h("div", { class: "charts" }), h("div", { class: "films" })];
       const element = h("section", { "aria-label": title }, head, grid);
-      this.#sections.set(title, { element, head, grid, limit: CHARTS_AT_FIRST, charts: new Map() });
+      this.#sections.set(title, { element, head, grid, films, limit: CHARTS_AT_FIRST, charts: new Map() });
     }
     return this.#sections.get(title);
+  }
+
+  // The newest rollout of a suite, or of each job's.
+  #films(title) {
+    return this.#shown.slice(0, FILMED_JOBS).map(({ run, label }) => {
+      const filmed = run.evaluations.findLast(({ suite, media }) => suiteTitle(suite) === title && media.some(isVideo));
+      const caption = `${label ? `${label}:` : "A"} rollout at step ${count(filmed?.step)}`;
+      return filmed && mediaFigure(run, filmed, filmed.media.find(isVideo), () => this.#render(), caption);
+    });
   }
 
   #renderGroup(title, matching, view) {
@@ -117,7 +128,8 @@ export class Curves {
       section.charts.get(name).update(lines, view);
       return section.charts.get(name).element;
     });
-    arrange(section.grid, charts);
+    patch(section.films, this.#films(title));
+    arrange(section.grid, [charts[0], section.films, ...charts.slice(1)]);
     return section.element;
   }
 

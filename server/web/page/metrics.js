@@ -2,7 +2,10 @@
 
 const COLORS = 10;
 const DASHES = [[], [7, 4], [2, 3]];
-const LEADING = ["avg_seq_len", "success_rate", "loss", "grad_norm", "lr"];
+const LEADING = [
+  ...["avg_seq_len", "success_rate", "psnr", "ssim", "loss", "reward", "action_l1", "grad_norm", "lr"],
+  ...["step_seconds", "samples_per_second", "forward_seconds", "backward_seconds", "data_seconds"],
+];
 const COMPANION = /_(low|high)$|_baseline(?=$|\/)/;
 
 // How the job in place `index` of a comparison is drawn.
@@ -11,10 +14,15 @@ export const lineStyle = (index) => ({
   dash: DASHES[Math.floor(index / COLORS) % DASHES.length],
 });
 
+export const suiteTitle = (suite) => `Evaluation: ${suite}`;
+
 const isSpeed = (name) => name === "epoch" || /_(seconds|per_second)$/.test(name);
 
-function byImportance(a, b) {
-  const rank = (name) => (LEADING.includes(name) ? LEADING.indexOf(name) : LEADING.length + name.split("/").length);
+export function byImportance(a, b) {
+  const rank = (name) => {
+    const place = LEADING.indexOf(name.replace(COMPANION, ""));
+    return place < 0 ? LEADING.length + name.split("/").length : place;
+  };
   return rank(a) - rank(b) || a.localeCompare(b, "en", { numeric: true });
 }
 
@@ -48,7 +56,7 @@ export function chartGroups(shown) {
       add(isSpeed(name) ? speed : groups.get("Training"), name, { ...style, points, noisy });
     }
     for (const [suite, names] of evaluationPoints(run)) {
-      const title = `Evaluation: ${suite}`;
+      const title = suiteTitle(suite);
       if (!groups.has(title)) groups.set(title, new Map());
       for (const [name, steps] of names) {
         const points = [...steps.values()].sort((a, b) => a.x - b.x);

@@ -1,6 +1,6 @@
 // Paints a chart's canvas. A line is {points, values, color, dash, dotted}, where `values` are
 // what its curve goes through. Behind the curve lies the range of each point, and so every spike.
-import { roundTicks, tickLabel, valueScale } from "./scale.js";
+import { labeller, roundTicks, valueScale } from "./scale.js";
 
 const MARGIN = { top: 8, right: 14, bottom: 22 };
 const OUTLIERS = 0.03;
@@ -24,8 +24,9 @@ export class Plot {
     const options = { log: view.log, trim: view.fit ? OUTLIERS : 0, ticks: Math.round(height / 42) };
     this.#scale = valueScale(lines.flatMap((line) => this.#valuesToHold(line, view.fit)), options);
 
-    const labels = this.#scale?.ticks.map((tick) => this.#pen.measureText(tickLabel(tick)).width) ?? [];
-    this.left = Math.max(30, ...labels) + 10;
+    const ticks = this.#scale?.ticks ?? [];
+    const widths = ticks.map(labeller(ticks)).map((label) => this.#pen.measureText(label).width);
+    this.left = Math.max(30, ...widths) + 10;
     this.right = width - MARGIN.right;
     this.top = MARGIN.top;
     this.bottom = height - MARGIN.bottom;
@@ -83,11 +84,13 @@ export class Plot {
     }
     pen = this.#use("--muted");
     Object.assign(pen, { textAlign: "right", textBaseline: "middle" });
-    for (const tick of values) pen.fillText(tickLabel(tick), this.left - 7, this.y(tick));
+    for (const tick of values) pen.fillText(labeller(values)(tick), this.left - 7, this.y(tick));
     pen.textAlign = "center";
-    for (const tick of roundTicks(...this.#range, (this.right - this.left) / 80, 1)) {
-      const half = pen.measureText(tickLabel(tick)).width / 2;
-      pen.fillText(tickLabel(tick), Math.min(this.x(tick), this.right + MARGIN.right - half), this.bottom + 13);
+    const steps = roundTicks(...this.#range, (this.right - this.left) / 70, 1);
+    for (const step of steps) {
+      const label = labeller(steps)(step);
+      const last = this.right + MARGIN.right - pen.measureText(label).width / 2;
+      pen.fillText(label, Math.min(this.x(step), last), this.bottom + 13);
     }
     if (this.#scale) return;
     const why = log ? "No value above zero here" : "No finite value here";

@@ -2,6 +2,8 @@ import { get, getAll } from "./api.js";
 
 // Of all metrics and jobs together, so that a page with many of them stays quick.
 const POINTS_IN_ALL = 100_000;
+// A pass for media holds for an hour at least.
+const PASS_RENEWAL_MS = 600_000;
 
 const hasEnded = ({ state }) => state !== "queued" && state !== "running";
 
@@ -23,16 +25,19 @@ export class Run {
   restarts = [];
   checkpoints = [];
   evaluations = [];
-  // Rises when any of those four changes.
+  mediaPass = "";
+  // Rises when any of those five changes.
   version = 0;
   #loaded = "";
   #evaluated = "";
+  #passTime = 0;
 
   // `zoom` is [first step, last step], or null. `jobs` are shown together.
   async loadSeries(zoom, jobs = 1) {
     const { job } = this;
     const points = Math.round(Math.min(Math.max(POINTS_IN_ALL / (job.metric_count + 4) / jobs, 64), 1024));
-    const state = [zoom, points, job.state, job.attempt, job.last_step_ms, job.step, job.checkpoint_ms, job.results.map((r) => r.step)].join();
+    const news = [job.state, job.attempt, job.step, job.last_step_ms, job.checkpoint_ms, job.best?.step];
+    const state = [zoom, points, news].join();
     if (state === this.#loaded) return;
     const series = await get("series", { job: job.id, from: zoom?.[0], to: zoom?.[1], points });
     this.metrics = new Map(Object.entries(series.metrics).map(([name, rows]) => [name, rows.map(toPoint)]));
@@ -58,8 +63,12 @@ export class Run {
     const settled = open < 0 ? this.evaluations : this.evaluations.slice(0, open);
     const rest = await getAll("evaluations", this.job.id, "id", settled.at(-1)?.id);
     this.evaluations = [...settled, ...rest.map(toEvaluation)];
+    if (this.evaluations.some(({ media }) => media.length > 0) && Date.now() - this.#passTime > PASS_RENEWAL_MS) {
+      this.mediaPass = await get(`media-pass/${this.job.id}`);
+      this.#passTime = Date.now();
+    }
     const before = this.#evaluated;
-    this.#evaluated = this.evaluations.map(({ state }) => state).join();
+    this.#evaluated = [this.mediaPass, ...this.evaluations.map(({ state }) => state)].join();
     if (this.#evaluated !== before) this.version += 1;
   }
 }

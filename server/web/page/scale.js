@@ -59,9 +59,12 @@ export function valueScale(values, { log, trim, ticks }) {
   };
 }
 
-export function tickLabel(tick) {
-  const size = Math.abs(tick);
-  if (size !== 0 && (size < 1e-3 || size >= 1e9)) return tick.toExponential().replace("+", "");
-  if (size >= 1e6 && tick % 1e4 === 0) return `${tick / 1e6}M`;
-  return size >= 1e4 && tick % 100 === 0 ? `${tick / 1e3}k` : String(tick);
+// Gives a function that labels these ticks, all in one manner.
+export function labeller(ticks) {
+  const sizes = ticks.filter(Boolean).map(Math.abs);
+  const [least, most] = [Math.min(...sizes), Math.max(...sizes)];
+  const within = (unit, suffix) => (tick) => (tick === 0 ? "0" : `${tick / unit}${suffix}`);
+  if (least < 1e-3 || most >= 1e10) return (tick) => (tick === 0 ? "0" : tick.toExponential().replace("+", ""));
+  if (most >= 2e6 && sizes.every((size) => size % 1e4 === 0)) return within(1e6, "M");
+  return most >= 1e4 && sizes.every((size) => size % 100 === 0) ? within(1e3, "k") : String;
 }

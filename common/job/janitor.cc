@@ -1,4 +1,4 @@
-#include "worker/agent/janitor.h"
+#include "common/job/janitor.h"
 
 #include <utility>
 

@@ -1,5 +1,5 @@
-#ifndef VLA_WORKER_AGENT_JANITOR_H_
-#define VLA_WORKER_AGENT_JANITOR_H_
+#ifndef VLA_COMMON_JOB_JANITOR_H_
+#define VLA_COMMON_JOB_JANITOR_H_
 
 #include <deque>
 #include <functional>
@@ -38,4 +38,4 @@ class Janitor {
 
 }  // namespace vla
 
-#endif  // VLA_WORKER_AGENT_JANITOR_H_
+#endif  // VLA_COMMON_JOB_JANITOR_H_
