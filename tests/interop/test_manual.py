@@ -15,6 +15,7 @@ PAGES = [README, *sorted((ROOT / "docs").rglob("*.md"))]
 FAMILY_PAGES = sorted((ROOT / "docs/models").glob("*.md"))
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.M | re.S)
 CODE = re.compile(r"`([^`]+)`")
+FLAG = re.compile(r"(?<![\w-])--[a-z][\w-]*")
 MAPPING = re.compile(r"^## Upstream's settings\n(.*?)(?=^## |\Z)", re.M | re.S)
 
 
@@ -59,12 +60,11 @@ def all_commands(*parent):
 
 
 def flags_of(*command):
-    pattern = r"(?<![\w-])--[a-z][\w-]*"
-    return set(re.findall(pattern, output_of(*command, "--help") + output_of("--help")))
+    return set(FLAG.findall(output_of(*command, "--help") + output_of("--help")))
 
 
 def shown_commands(page):
-    """What follows `vlactl` in code, and the synopses in the first table of cli.md."""
+    """What follows `vlactl` in code, and the synopses in the tables of cli.md."""
     text = prose(page)
     lines = [" ".join(span.split()) for span in CODE.findall(text)]
     for language, block in FENCED.findall(page.read_text()):
@@ -157,11 +157,37 @@ def test_shown_commands_and_flags_exist():
     assert unknown == []
 
 
-def test_every_command_is_listed():
-    commands = [" ".join(command) + " " for command in all_commands()]
-    assert "data check " in commands
-    listed = [synopsis + " " for synopsis in synopses()]
-    assert [name for name in commands if not any(row.startswith(name) for row in listed)] == []
+def test_every_command_is_listed_with_its_flags():
+    commands = list(all_commands())
+    assert ("data", "check") in commands
+    missing = []
+    for command in commands:
+        name = " ".join(command)
+        listed = " ".join(row for row in synopses() if f"{row} ".startswith(f"{name} "))
+        # The top of the page says that this goes with it.
+        listed = listed.replace("JOB...", "--group")
+        options = "".join(re.findall(r"^ +-.*\n", output_of(*command, "--help"), re.M))
+        flags = set(FLAG.findall(options)) - flags_of() - set(FLAG.findall(listed))
+        if flags or not listed:
+            missing.append((name, sorted(flags)))
+    assert missing == []
+
+
+@pytest.mark.parametrize(
+    ("sources", "pattern", "page"),
+    [
+        ("proto/*.proto", r"^ +rpc (\w+)", "security.md"),
+        ("server/metrics/*.cc", r'"(vla_\w+)"', "monitoring.md"),
+        ("deploy/prometheus/alerts.yml", r"alert: (\w+)", "monitoring.md"),
+        ("server/store/schema.cc", r"CREATE TABLE (\w+)", "formats.md"),
+        ("common/net/home.h", r'root_ / "([\w.]+)"', "operations.md"),
+    ],
+    ids=["calls", "metrics", "alerts", "tables", "state_folder"],
+)
+def test_what_the_source_declares_is_listed(sources, pattern, page):
+    declared = re.findall(pattern, "".join(file.read_text() for file in ROOT.glob(sources)), re.M)
+    listed = {span.rstrip("/") for span in CODE.findall(prose(ROOT / "docs" / page))}
+    assert declared and set(declared) - listed == set()
 
 
 @pytest.mark.parametrize("page", FAMILY_PAGES, ids=lambda page: page.stem)
