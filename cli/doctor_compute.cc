@@ -58,7 +58,8 @@ Diagnosis DiagnosePrograms(const absl::StatusOr<Json>& engine) {
             kInstallAgain};
   }
   const std::string release = OwnVersion().release();
-  for (const std::string program : {"vla-server", "vla-worker"}) {
+  for (const std::string program :
+       {"vla-server", "vla-worker", "vla-command"}) {
     const absl::StatusOr<std::string> answer =
         RunProbe({SiblingProgram(program), "--version"});
     if (!answer.ok()) {

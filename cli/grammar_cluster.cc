@@ -20,7 +20,7 @@ void CommandLine::AddClusterCommands() {
       ->type_name("A,B")
       ->delimiter(',');
   up.add_flag("--run-commands,!--no-run-commands", options_.run_commands,
-              "Run other users' command suites too, as this user");
+              "Run other users' command jobs and suites too, as this user");
   up.footer(
       "Starts only what is missing. The state folder keeps these choices.");
   Add("down", "Stop them; running jobs save, and go on at the next up",

@@ -1,6 +1,5 @@
 // events, logs, metrics and checkpoints.
 #include <algorithm>
-#include <cmath>
 #include <deque>
 #include <iostream>
 #include <set>
@@ -71,6 +70,56 @@ absl::StatusOr<int64_t> StepBeforeLast(Client& client, const v1::JobStatus& job,
     if (std::ssize(steps) >= count) return *(steps.end() - count) - 1;
   }
   return -1;
+}
+
+// The phases' times would make the table too wide; --json has them.
+void AddColumnNames(const v1::Step& step, std::set<std::string>& names) {
+  for (const auto& [name, value] : step.values()) {
+    if (!name.ends_with("_seconds")) names.insert(name);
+  }
+}
+
+Table::Row StepRow(const v1::Step& step, const std::set<std::string>& names) {
+  const auto cell = [](double metric) {
+    return IsReported(metric) ? FormatNumber(metric) : "";
+  };
+  Table::Row row = {
+      absl::StrCat(step.step()), absl::StrFormat("%.3f", step.epoch()),
+      cell(step.loss()), cell(step.grad_norm()),
+      IsReported(step.lr()) ? absl::StrFormat("%.2e", step.lr()) : ""};
+  for (const std::string& name : names) {
+    const auto found = step.values().find(name);
+    row.push_back(found == step.values().end() ? "" : cell(found->second));
+  }
+  return row;
+}
+
+absl::Status ListSteps(Client& client, const Options& options,
+                       const v1::JobStatus& job, v1::HistoryRequest& request) {
+  // The rows are printed as they come, so the first page and the last step
+  // choose the columns.
+  std::set<std::string> names;
+  if (!options.json) {
+    VLA_ASSIGN_OR_RETURN(const auto page,
+                         client.Call(&Stub::ListSteps, request));
+    for (const v1::Step& step : page.steps()) AddColumnNames(step, names);
+    AddColumnNames(job.last_step(), names);
+  }
+  Table::Row header = {"STEP", "EPOCH", "LOSS", "GRAD_NORM", "LR"};
+  for (const std::string& name : names)
+    header.push_back(absl::AsciiStrToUpper(name));
+  Listing listing(
+      options.json, header,
+      options.after ? "No later step is finished." : "No step is finished.");
+  std::set<std::string> all_names = names;
+  VLA_RETURN_IF_ERROR(ForEachStep(client, request, [&](const v1::Step& step) {
+    AddColumnNames(step, all_names);
+    listing.Add(step, StepRow(step, names));
+  }));
+  listing.Close();
+  if (!options.json && all_names != names)
+    std::cerr << "Some steps have further values, which --csv shows.\n";
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -148,42 +197,7 @@ absl::Status MetricsCommand(Client& client, const Options& options) {
     return absl::OkStatus();
   }
 
-  Listing listing(
-      options.json, {},
-      options.after ? "No later step is finished." : "No step is finished.");
-  // The phases' times would make the table too wide; --json has them.
-  std::set<std::string> names;
-  // The history keeps what a trainer left out as a NaN like any other.
-  const v1::Step& last = job.last_step();
-  const auto cell = [](double metric, double newest, const std::string& text) {
-    return std::isnan(metric) && !IsReported(newest) ? "" : text;
-  };
-  const auto add = [&](const v1::Step& step) {
-    if (listing.empty()) {
-      for (const auto& [name, value] : step.values()) {
-        if (!name.ends_with("_seconds")) names.insert(name);
-      }
-      Table::Row header = {"STEP", "EPOCH", "LOSS", "GRAD_NORM", "LR"};
-      for (const std::string& name : names)
-        header.push_back(absl::AsciiStrToUpper(name));
-      listing.SetHeader(header);
-    }
-    Table::Row row = {
-        absl::StrCat(step.step()), absl::StrFormat("%.3f", step.epoch()),
-        cell(step.loss(), last.loss(), FormatNumber(step.loss())),
-        cell(step.grad_norm(), last.grad_norm(),
-             FormatNumber(step.grad_norm())),
-        cell(step.lr(), last.lr(), absl::StrFormat("%.2e", step.lr()))};
-    for (const std::string& name : names) {
-      row.push_back(step.values().contains(name)
-                        ? FormatNumber(step.values().at(name))
-                        : "");
-    }
-    listing.Add(step, row);
-  };
-  VLA_RETURN_IF_ERROR(ForEachStep(client, request, add));
-  listing.Close();
-  return absl::OkStatus();
+  return ListSteps(client, options, job, request);
 }
 
 absl::Status CheckpointsCommand(Client& client, const Options& options) {

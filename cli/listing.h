@@ -20,8 +20,6 @@ class Listing {
         if_empty_(std::move(if_empty)) {}
 
   bool empty() const { return count_ == 0; }
-  // REQUIRES: empty().
-  void SetHeader(Table::Row header) { header_ = std::move(header); }
 
   template <typename Message>
   void Add(const Message& message, Table::Row row) {

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
 #include <csignal>
 #include <iostream>
 #include <optional>
@@ -15,6 +16,7 @@
 #include "common/base/file_lock.h"
 #include "common/base/process.h"
 #include "common/base/proto_json.h"
+#include "common/job/command.h"
 #include "common/slurm/pool_file.h"
 #include "google/protobuf/util/message_differencer.h"
 #include "proto/state.pb.h"
@@ -165,22 +167,48 @@ absl::StatusOr<std::optional<v1::WorkerIdentity>> RunningWorker(
                      [&] { return FileLock::Holder(lock) != pid; });
 }
 
-absl::StatusOr<bool> Stop(const fs::path& lock) {
+// The longest that a running job asks for. Zero if nobody can tell.
+absl::Duration JobsTimeToStop(Client& client) {
+  absl::Duration longest;
+  const auto listed =
+      client.Call(&Client::Stub::ListWorkers, v1::ListWorkersRequest());
+  if (!listed.ok()) return longest;
+  for (const v1::WorkerStatus& worker : listed->workers()) {
+    for (const std::string& id : worker.slot_jobs()) {
+      if (id.empty()) continue;
+      if (const auto job = client.GetJob(id); job.ok())
+        longest = std::max(longest, OwnTimeToStop(job->job()));
+    }
+  }
+  return longest;
+}
+
+// `more_time` is asked once the usual time is over, before the kill.
+absl::StatusOr<bool> Stop(
+    const fs::path& lock,
+    absl::FunctionRef<absl::Duration()> more_time = absl::ZeroDuration) {
   const std::optional<pid_t> pid = FileLock::Holder(lock);
   if (!pid) return false;
   // The kernel gives 0 for a holder on another host or in another container,
   // and to kill(2) that would mean our own process group.
-  for (const int signal : {SIGTERM, SIGKILL}) {
-    if (*pid <= 0 || (kill(*pid, signal) != 0 && errno != ESRCH)) break;
+  const auto send = [&](int signal) {
+    if (*pid <= 0 || (kill(*pid, signal) != 0 && errno != ESRCH)) return false;
     kill(*pid, SIGCONT);
-    absl::Time speak_at = absl::Now() + absl::Seconds(2);
-    for (const absl::Time deadline = absl::Now() + kStopTimeout;
-         absl::Now() < deadline; absl::SleepFor(kStartPollInterval)) {
+    return true;
+  };
+  const auto ends_within = [&](absl::Duration time) {
+    for (const absl::Time deadline = absl::Now() + time; absl::Now() < deadline;
+         absl::SleepFor(kStartPollInterval)) {
       if (FileLock::Holder(lock) != pid && !IsDying(*pid)) return true;
-      if (absl::Now() < speak_at) continue;
-      speak_at = absl::InfiniteFuture();
-      std::cerr << "Waiting for running jobs to save.\n";
     }
+    return false;
+  };
+  if (send(SIGTERM)) {
+    if (ends_within(absl::Seconds(2))) return true;
+    std::cerr << "Waiting for running jobs to save.\n";
+    if (ends_within(kStopTimeout) || ends_within(more_time()) ||
+        (send(SIGKILL) && ends_within(kStopTimeout)))
+      return true;
   }
   return absl::FailedPreconditionError(absl::StrCat(
       "cannot stop the process that holds ", lock.string(),
@@ -317,7 +345,9 @@ absl::StatusOr<bool> StopLocalCluster(Client& client) {
       StartServer(home, {}).ok()) {
     RunningWorker(client).IgnoreError();
   }
-  VLA_ASSIGN_OR_RETURN(const bool had_worker, Stop(home.worker_lock()));
+  VLA_ASSIGN_OR_RETURN(const bool had_worker, Stop(home.worker_lock(), [&] {
+                         return JobsTimeToStop(client);
+                       }));
   // Only a coordinator gives allocations back.
   if (const auto state = ReadSlurmState(home);
       state.ok() && !state->allocations().empty() &&

@@ -7,15 +7,13 @@
 #include <utility>
 
 #include "absl/flags/flag.h"
-#include "absl/flags/parse.h"
 #include "absl/flags/usage.h"
 #include "absl/log/absl_log.h"
-#include "absl/log/globals.h"
-#include "absl/log/initialize.h"
 #include "absl/time/clock.h"
 #include "common/base/file_lock.h"
 #include "common/base/process.h"
 #include "common/base/proto_json.h"
+#include "common/net/daemon_flags.h"
 #include "common/net/home.h"
 #include "common/net/version.h"
 #include "common/slurm/pool_file.h"
@@ -208,14 +206,13 @@ absl::Status Serve(const Home& home) {
 
 int main(int argc, char** argv) {
   absl::SetProgramUsageMessage("The coordinator of the cluster in VLA_HOME.");
-  vla::AnswerVersionFlag("vla-server");
-  absl::ParseCommandLine(argc, argv);
-  absl::InitializeLog();
-  absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfo);
-  const std::string secrets = absl::GetFlag(FLAGS_make_secrets);
-  const absl::Status status = secrets.empty()
-                                  ? vla::Serve(vla::Home::FromEnvironment())
-                                  : vla::MakeSecrets(secrets);
+  absl::Status status =
+      vla::ReadDaemonFlags("vla-server", std::span(argv, argc));
+  if (status.ok()) {
+    const std::string secrets = absl::GetFlag(FLAGS_make_secrets);
+    status = secrets.empty() ? vla::Serve(vla::Home::FromEnvironment())
+                             : vla::MakeSecrets(secrets);
+  }
   if (!status.ok()) std::cerr << status.message() << '\n';
   return status.ok() ? 0 : 1;
 }

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "common/job/schema.h"
 #include "proto/job.pb.h"
 
@@ -22,6 +23,15 @@ inline constexpr uint64_t kNotReportedBits = 0x7FF8'0000'0000'0001;
 inline constexpr double kNotReported = std::bit_cast<double>(kNotReportedBits);
 inline bool IsReported(double metric) {
   return std::bit_cast<uint64_t>(metric) != kNotReportedBits;
+}
+
+// How long a job's ranks may take to go once they are asked to, if the job
+// itself says so, and else zero.
+inline absl::Duration OwnTimeToStop(const v1::Job& job) {
+  constexpr absl::Duration kForKilling = absl::Seconds(5);
+  return job.has_command()
+             ? absl::Seconds(job.command().grace_seconds()) + kForKilling
+             : absl::ZeroDuration();
 }
 
 // The names in a report, and of a pattern's groups, that are no metrics.

@@ -1,6 +1,5 @@
 #include "common/net/version.h"
 
-#include "absl/flags/usage_config.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "common/base/text.h"
@@ -27,14 +26,6 @@ v1::Version OwnVersion() {
   version.set_protocol(kProtocol);
   version.set_oldest_protocol(kOldestProtocol);
   return version;
-}
-
-void AnswerVersionFlag(std::string_view program) {
-  absl::FlagsUsageConfig config;
-  config.version_string = [text = absl::StrCat(program, " " VLA_RELEASE "\n")] {
-    return text;
-  };
-  absl::SetFlagsUsageConfig(config);
 }
 
 std::string DescribeVersion(const v1::Version& version) {

@@ -14,9 +14,6 @@ namespace vla {
 
 v1::Version OwnVersion();
 
-// Makes Abseil's --version print `program` and the release.
-void AnswerVersionFlag(std::string_view program);
-
 // "0.1.0 (protocol 1)", printable whoever sent it.
 std::string DescribeVersion(const v1::Version& version);
 

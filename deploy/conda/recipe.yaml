@@ -82,7 +82,7 @@ tests:
       - vlactl simulate --to data --episodes 2
       - vlactl data check data
   - package_contents:
-      bin: [vlactl, vla-server, vla-worker, vla-rank]
+      bin: [vlactl, vla-server, vla-worker, vla-rank, vla-command]
       files:
         - share/vlactl/docs/install.md
         - share/vlactl/examples/tabletop.yaml

@@ -30,6 +30,8 @@ ENV PATH=/opt/vlactl/bin:/usr/local/nvidia/bin:/usr/local/sbin:/usr/local/bin:/u
     HF_HOME=/srv/vlactl/huggingface \
     LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility
+# The two stages have different releases of the C library.
+RUN vlactl version
 # A number, by which Kubernetes can tell that it is not root.
 USER 10001:10001
 WORKDIR /srv/vlactl

@@ -107,6 +107,7 @@ absl::StatusOr<std::vector<std::string>> JobMachine::Resume(
   record.clear_pause_requested();
   record.clear_training_over();
   record.clear_restarts_without_progress();
+  record.clear_highest_saved_step();
   record.clear_not_before_ms();
   record.clear_avoided_worker();
   *status.mutable_job() = std::move(revision.job);

@@ -400,14 +400,32 @@ void JobMachine::OnStep(const v1::Step& step, int64_t time_ms) {
 
 void JobMachine::OnCheckpoint(const v1::Checkpoint& checkpoint) {
   EditGang().clear_unfinished_paths();
+  if (RunsCommand()) {
+    OnTrainersCheckpoint(checkpoint);
+    return;
+  }
   if (!shelf_.all().empty() && checkpoint.step() <= shelf_.all().back().step())
     return;
   shelf_.Add(checkpoint);
-  if (RunsCommand() && checkpoint.step() > status().step())
-    ledger_.EditStatus().set_step(checkpoint.step());
   // Step 0 is saved for evaluations, and is no progress.
   if (checkpoint.step() > 0) ledger_.Edit().set_restarts_without_progress(0);
   evaluations_.OnCheckpoint(checkpoint);
+}
+
+void JobMachine::OnTrainersCheckpoint(const v1::Checkpoint& checkpoint) {
+  const int64_t step = checkpoint.step();
+  const v1::Checkpoint* known = shelf_.Find(step);
+  if (step < shelf_.NewestStep() ||
+      (known != nullptr && known->path() == checkpoint.path()))
+    return;
+  // It may save twice between two steps that it reports.
+  shelf_.DropAfter(step - 1);
+  shelf_.Add(checkpoint);
+  if (step > status().step()) ledger_.EditStatus().set_step(step);
+  // One that cannot resume saves the same steps in every attempt.
+  if (step <= record().highest_saved_step()) return;
+  ledger_.Edit().set_highest_saved_step(step);
+  ledger_.Edit().set_restarts_without_progress(0);
 }
 
 void JobMachine::OnExit(int rank, const v1::RankReport::Exit& exit) {
@@ -422,8 +440,10 @@ void JobMachine::OnExit(int rank, const v1::RankReport::Exit& exit) {
       *gang.mutable_failure() = failure;
       gang.set_failed_worker(gang.members(rank).worker());
       Announce(EventFor(failure.kind()), failure.message());
-      if (failure.kind() == v1::RankFailure::KIND_TRANSIENT ||
-          failure.kind() == v1::RankFailure::KIND_HUNG) {
+      // A trainer that has never saved most likely has a mistake of its own.
+      const bool proven = !RunsCommand() || status().checkpoint_step() > 0;
+      if (proven && (failure.kind() == v1::RankFailure::KIND_TRANSIENT ||
+                     failure.kind() == v1::RankFailure::KIND_HUNG)) {
         ledger_.Blame(gang.members(rank).worker(), failure.message());
       }
       KillGangAt(ledger_.now_ms());

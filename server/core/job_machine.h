@@ -129,6 +129,7 @@ class JobMachine {
   // Returns how many steps it is ahead of the job, unless it does not count.
   std::optional<int64_t> AdmitStep(const v1::Step& step);
   void OnCheckpoint(const v1::Checkpoint& checkpoint);
+  void OnTrainersCheckpoint(const v1::Checkpoint& checkpoint);
   void OnExit(int rank, const v1::RankReport::Exit& exit);
   void OnProfile(const v1::Profile& profile);
   // Answers an open order with an error, as the attempt ends.

@@ -4,10 +4,10 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
-#include <set>
 #include "proto/coordinator.pb.h"
 #include "proto/worker.pb.h"
 

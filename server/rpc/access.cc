@@ -72,4 +72,22 @@ absl::Status MayChange(const v1::Token& caller, const v1::JobStatus& job) {
                    ", and only its owner or an admin may change it"));
 }
 
+absl::Status MayRevise(const v1::Token& caller, const v1::JobStatus& job,
+                       const v1::Job& before, const v1::Job& after) {
+  const auto commands = [](const v1::Job& settings) {
+    std::vector<std::string> all = {settings.command().SerializeAsString()};
+    for (const auto& suite : settings.evaluation().suites()) {
+      if (suite.has_command())
+        all.push_back(suite.command().SerializeAsString());
+    }
+    return all;
+  };
+  if (caller.name() == job.owner() || commands(before) == commands(after))
+    return absl::OkStatus();
+  return absl::PermissionDeniedError(absl::StrCat(
+      "the commands of job ", job.id(), " run as those of ", job.owner(),
+      ", so nobody else may change them; submit a "
+      "job of your own"));
+}
+
 }  // namespace vla

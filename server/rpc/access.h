@@ -25,6 +25,11 @@ absl::StatusOr<v1::Token> CallerOf(const grpc::ServerContextBase& context,
 absl::Status MayCall(const v1::Token& caller, std::string_view method);
 absl::Status MayChange(const v1::Token& caller, const v1::JobStatus& job);
 
+// Workers choose whose commands they run, so not even an admin may change those
+// of somebody else's job.
+absl::Status MayRevise(const v1::Token& caller, const v1::JobStatus& job,
+                       const v1::Job& before, const v1::Job& after);
+
 }  // namespace vla
 
 #endif  // VLA_SERVER_RPC_ACCESS_H_

@@ -229,6 +229,8 @@ absl::Status ClientService::Resume(const Context& context,
       ReviseJob(GivenJob(seen),
                 {request.overrides().begin(), request.overrides().end()},
                 request.working_dir()));
+  VLA_ASSIGN_OR_RETURN(const v1::Token caller, CallerOf(context, tokens_));
+  VLA_RETURN_IF_ERROR(MayRevise(caller, seen.status(), GivenJob(seen), given));
   VLA_RETURN_IF_ERROR(ChangeJob(
       context, seen.status().id(), *response.mutable_status(),
       [&](Coordinator& core, JobMachine& job) -> absl::Status {

@@ -4,6 +4,7 @@
 
 #include "nlohmann/json.hpp"
 #include "proto/state.pb.h"
+#include "server/store/unreported.h"
 
 namespace vla {
 namespace {
@@ -43,15 +44,13 @@ absl::Status History::ReadPage(
 
 absl::Status History::Read(const std::string& job_id, int64_t after,
                            v1::ListStepsResponse& page) {
-  return ReadPage("epoch, loss, grad_norm, lr, values_json", "steps", "step",
-                  kNumbersPerPage, job_id, after, [&](const Sqlite::Row& row) {
+  return ReadPage(absl::StrCat("values_json, ", kStepNumberColumns), "steps",
+                  "step", kNumbersPerPage, job_id, after,
+                  [&](const Sqlite::Row& row) {
                     v1::Step& step = *page.add_steps();
                     step.set_step(row.Integer(0));
-                    step.set_epoch(row.Real(1));
-                    step.set_loss(row.Real(2));
-                    step.set_grad_norm(row.Real(3));
-                    step.set_lr(row.Real(4));
-                    ParseValues(row.Bytes(5), step);
+                    ParseValues(row.Bytes(1), step);
+                    ReadStepNumbers(row, 2, step);
                   });
 }
 

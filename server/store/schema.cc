@@ -97,6 +97,7 @@ CREATE TABLE step_summaries (
   record BLOB NOT NULL,  -- vla.v1.StepSummary
   PRIMARY KEY (job_id, span, last_step)
 );
+ALTER TABLE steps ADD COLUMN unreported INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE attempts ADD COLUMN from_step INTEGER;
 UPDATE attempts SET from_step = first_step - 1
   FROM (SELECT job_id AS job, attempt, min(step) AS first_step FROM steps

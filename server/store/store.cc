@@ -8,6 +8,7 @@
 #include "nlohmann/json.hpp"
 #include "server/store/schema.h"
 #include "server/store/summaries.h"
+#include "server/store/unreported.h"
 
 namespace vla {
 namespace {
@@ -38,9 +39,10 @@ struct HistoryWriter {
   absl::Status operator()(const row::AddStep& added) const {
     const v1::Step& step = added.step;
     return database.Run(
-        "INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         {job, step.step(), added.attempt, added.time_ms, step.epoch(),
-         step.loss(), step.grad_norm(), step.lr(), ValuesJson(step.values())});
+         step.loss(), step.grad_norm(), step.lr(), ValuesJson(step.values()),
+         UnreportedBits(step)});
   }
 
   absl::Status operator()(const row::CloseEpoch& epoch) const {

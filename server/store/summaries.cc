@@ -9,6 +9,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "nlohmann/json.hpp"
+#include "server/store/unreported.h"
 
 namespace vla {
 namespace {
@@ -51,6 +52,7 @@ class BlockJoiner {
   }
 
   void Add(std::string_view name, int64_t step, double value) {
+    if (!IsReported(value)) return;
     const bool finite = std::isfinite(value);
     single_.set_name(name);
     single_.set_first_step(step);
@@ -81,16 +83,19 @@ class BlockJoiner {
 
 absl::Status JoinSteps(Sqlite& database, std::string_view job_id, int64_t after,
                        int64_t last, BlockJoiner& joiner) {
-  constexpr auto kColumns =
-      std::to_array<std::string_view>({"epoch", "loss", "grad_norm", "lr"});
+  v1::Step numbers;
   return database.Query(
-      "SELECT step, values_json, epoch, loss, grad_norm, lr FROM steps "
-      "WHERE job_id = ? AND step > ? AND step <= ? ORDER BY step",
+      absl::StrCat("SELECT step, values_json, ", kStepNumberColumns,
+                   " FROM steps WHERE job_id = ? AND step > ? AND step <= ? "
+                   "ORDER BY step"),
       {job_id, after, last}, [&](const Sqlite::Row& row) {
         const int64_t step = row.Integer(0);
         joiner.MoveTo(step);
-        for (int column = 2; const std::string_view name : kColumns)
-          joiner.Add(name, step, row.Real(column++));
+        ReadStepNumbers(row, 2, numbers);
+        joiner.Add("epoch", step, numbers.epoch());
+        joiner.Add("loss", step, numbers.loss());
+        joiner.Add("grad_norm", step, numbers.grad_norm());
+        joiner.Add("lr", step, numbers.lr());
         const auto values = nlohmann::json::parse(row.Bytes(1), nullptr, false);
         for (const auto& [name, value] : values.items()) {
           joiner.Add(name, step,

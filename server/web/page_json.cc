@@ -2,9 +2,11 @@
 
 #include <cmath>
 
+#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "common/base/proto_json.h"
+#include "common/job/command.h"
 #include "common/job/goodput.h"
 #include "common/job/job_state.h"
 #include "common/job/results.h"
@@ -28,10 +30,11 @@ void AppendPoint(std::string* out, const v1::MetricSummary& point) {
   if (point.count() > 0) {
     // A sum of finite values may not be finite.
     const double mean = point.sum() / static_cast<double>(point.count());
-    absl::StrAppend(out, ",", std::isfinite(mean) ? mean : point.max());
+    absl::StrAppendFormat(out, ",%.8g",
+                          std::isfinite(mean) ? mean : point.max());
   }
   if (point.count() > 1)
-    absl::StrAppend(out, ",", point.min(), ",", point.max());
+    absl::StrAppendFormat(out, ",%.8g,%.8g", point.min(), point.max());
   out->push_back(']');
 }
 
@@ -65,7 +68,12 @@ nlohmann::json JobRowJson(const v1::JobStatus& job) {
                         {"submitted_ms", job.submitted_ms()},
                         {"queued_ms", job.queued_ms()},
                         {"results", results}};
-  if (job.has_last_step()) row["loss"] = job.last_step().loss();
+  if (const double loss = job.last_step().loss();
+      job.has_last_step() && IsReported(loss)) {
+    // JSON has no such numbers.
+    row["loss"] = std::isfinite(loss) ? nlohmann::json(loss)
+                                      : nlohmann::json(absl::StrCat(loss));
+  }
   if (job.has_best()) {
     row["best"] = {{"metric", job.job().evaluation().best().metric()},
                    {"step", job.best().step()},

@@ -50,7 +50,7 @@ def make_long_job(home: Path) -> str:
         return job, step, step / 1e4, loss, random.random(), 1 / step, values
 
     with contextlib.closing(sqlite3.connect(home / "state.db")) as database, database:
-        insert = "INSERT INTO steps VALUES (?, ?, 1, 0, ?, ?, ?, ?, ?)"
+        insert = "INSERT INTO steps VALUES (?, ?, 1, 0, ?, ?, ?, ?, ?, 0)"
         database.executemany(insert, map(row, range(2, STEPS + 1)))
     start = time.monotonic()
     vlactl("up")

@@ -14,7 +14,7 @@ class CommandTest : public ClusterTest {
   std::string SubmitScript(const std::string& script,
                            const Arguments& settings = {}) const {
     Write(dir_ / "trainer.sh",
-          "say() { echo \"{$1}\" >&$VLA_REPORT_FD; }\n"
+          "say() { echo \"{$1}\" >$VLA_REPORT_PATH; }\n"
           "idle() { sleep 1000 & wait; }\n" +
               script);
     Arguments arguments = {"submit", Write(dir_ / "own.yaml", R"(
@@ -74,17 +74,23 @@ TEST_F(CommandTest, PassesArgumentsAndTorchrunsVariablesAsTheyAre) {
 
 TEST_F(CommandTest, RestartsFromItsNewestCheckpointThatIsThere) {
   const std::string job = SubmitScript(
-      R"(
+      R"sh(
 for step in $(seq $((VLA_CHECKPOINT_STEP + 10)) 10 40); do
-  say "\"step\": $step, \"loss\": $VLA_ATTEMPT, \"epoch\": $((step / 20))" mkdir -
-              p "$VLA_JOB_DIR/$step" say
-                "\"checkpoint\": \"$VLA_JOB_DIR/$step\"" if[$step = 30] &&
-          [$VLA_ATTEMPT = 1];
-      then until[-e go]; do sleep 0.02; done rmdir "$VLA_JOB_DIR/30";
-      echo "ValueError: oops"; exit 3 fi done until[-e end]; do sleep 0.02;
-      done say '"accuracy": 0.75') ");
-      WaitUntil("30 is saved",
-                [&] { return Status(job)["checkpoint_step"] == 30; });
+  say "\"step\": $step, \"loss\": $VLA_ATTEMPT, \"epoch\": $((step / 20))"
+  mkdir -p "$VLA_JOB_DIR/$step"
+  say "\"checkpoint\": \"$VLA_JOB_DIR/$step\""
+  if [ $step = 30 ] && [ $VLA_ATTEMPT = 1 ]; then
+    until [ -e go ]; do sleep 0.02; done
+    rmdir "$VLA_JOB_DIR/30"
+    echo "ValueError: oops"
+    exit 3
+  fi
+done
+until [ -e end ]; do sleep 0.02; done
+say '"accuracy": 0.75'
+)sh");
+  WaitUntil("30 is saved",
+            [&] { return Status(job)["checkpoint_step"] == 30; });
   Write(dir_ / "go", "");
   AwaitStep(job, 40, /*attempt=*/2);
   Write(dir_ / "end", "");
@@ -101,6 +107,63 @@ for step in $(seq $((VLA_CHECKPOINT_STEP + 10)) 10 40); do
   EXPECT_THAT(Events(job, "warning"), IsEmpty());
   Ask({"rm", job});
   EXPECT_FALSE(Exists(status["checkpoint_dir"].get<std::string>()));
+}
+
+TEST_F(CommandTest, GivesUpOnATrainerThatSavesButNeverResumes) {
+  const std::string job = SubmitScript(
+      R"(say '"step": 1'; touch a; say '"step": 9, "checkpoint": "a"'; exit 1)",
+      {"max_restarts=1"});
+  EXPECT_THAT(Run({"wait", job}).err, HasSubstr("max_restarts"));
+  EXPECT_EQ(Status(job)["attempt"], 2);
+}
+
+TEST_F(CommandTest, TakesTheLaterOfTwoCheckpointsOfAStep) {
+  const std::string job = SubmitScript(R"(
+touch a b
+say '"step": 1, "checkpoint": "a"'
+until [ -e go ]; do sleep 0.02; done
+say '"checkpoint": "b"'
+)");
+  WaitUntil("it has saved",
+            [&] { return Status(job)["checkpoint_step"] == 1; });
+  Write(dir_ / "go", "");
+  Ask({"wait", job});
+  const Json checkpoints = Ask({"checkpoints", job});
+  ASSERT_EQ(checkpoints.size(), 1);
+  EXPECT_EQ(checkpoints[0]["path"], (dir_ / "b").string());
+}
+
+TEST_F(CommandTest, AMistakeInAScriptQuarantinesNoWorker) {
+  Up();
+  const auto other = AddWorker("other");
+  const std::string job = SubmitScript("exit 1", {"max_restarts=2"});
+  EXPECT_THAT(Run({"wait", job}).err, HasSubstr("max_restarts"));
+  EXPECT_THAT(Events(job, "worker_quarantined"), IsEmpty());
+}
+
+TEST_F(CommandTest, TheTableHasLateValuesAndTellsNanFromNothing) {
+  const std::string job = SubmitScript(R"(
+say '"step": 1, "loss": NaN'
+say '"step": 2, "score": 7'
+say '"step": 3, "loss": 5'
+)");
+  Ask({"wait", job});
+  EXPECT_THAT(
+      Run({"metrics", job}).out,
+      ::testing::ContainsRegex("SCORE\n1 +0.000 +nan *\n2 +0.000 +7\n"));
+}
+
+TEST_F(CommandTest, AWorkerThatLeavesWaitsForItsGraceTime) {
+  Up();
+  auto worker = AddWorker("hasty", {"--grace=0", "--labels=hasty"});
+  const std::string job =
+      SubmitScript(std::string("echo() { sleep 0.5; command echo \"$@\"; }") +
+                       kSavesWhenAsked,
+                   {"command.stop_signal=usr1", "resources.labels=[hasty]"});
+  AwaitStep(job, 5);
+  kill(worker->pid(), SIGTERM);
+  worker->Finish();
+  EXPECT_EQ(Status(job)["checkpoint_step"], 5);
 }
 
 TEST_F(CommandTest, SavesOnItsSignalWhenPreempted) {
@@ -190,6 +253,18 @@ TEST_F(CommandTest, OtherUsersNeedAWorkerThatHasOptedIn) {
   EXPECT_THAT(Background(submit).Finish().err, HasSubstr("--run-commands"));
   EXPECT_EQ(Ask({"wait", SubmitScript("")})["state"], "succeeded");
   EXPECT_EQ(Status("theirs")["attempt"], 0);
+
+  Command revise =
+      CommandFor("vlactl", {"resume", "own", "--set", "command.run=[id]",
+                            "--server", cluster["address"]});
+  revise.environment["VLA_TOKEN"] =
+      Ask({"token", "create", "boss", "--role", "admin"})["token"]
+          .get<std::string>();
+  EXPECT_THAT(Background(revise).Finish().err, HasSubstr("nobody else may"));
+  EXPECT_THAT(Background(CommandFor("vla-worker", {"--run-commands", "false"}))
+                  .Finish()
+                  .err,
+              HasSubstr("takes only flags"));
 
   const auto worker = AddWorker("willing", {"--run-commands"});
   Ask({"wait", "theirs"});

@@ -54,14 +54,19 @@ TEST(LogSplitterTest, CutsLinesWhereverTheyArrive) {
   EXPECT_THAT(splitter.Finish(now), ElementsAre("x"));
 }
 
-TEST(LogSplitterTest, CountsWhatAFloodLoses) {
+TEST(LogSplitterTest, CountsWhatAFloodLosesAndKeepsItsEnd) {
   LogSplitter splitter;
   std::string flood;
-  for (int i = 0; i < LogSplitter::kBurstLines + 7; ++i) flood += "x\n";
-  EXPECT_EQ(splitter.Add(flood, absl::UnixEpoch()).size(),
-            LogSplitter::kBurstLines);
-  EXPECT_THAT(splitter.Add("calm\n", absl::UnixEpoch() + absl::Seconds(1)),
-              ElementsAre(HasSubstr("dropped 7 lines"), "calm"));
+  for (int i = 0; i < LogSplitter::kBurstLines + LogSplitter::kWaitingLines + 7;
+       ++i)
+    flood += "x\n";
+  const absl::Time start = absl::UnixEpoch();
+  EXPECT_EQ(splitter.Add(flood, start).size(), LogSplitter::kBurstLines);
+  const absl::Time later = start + absl::Seconds(1);
+  const std::vector<std::string> lines = splitter.Add("Error\n", later);
+  ASSERT_EQ(lines.size(), 1 + LogSplitter::kLinesPerSecond);
+  EXPECT_THAT(lines[0], HasSubstr("dropped 7 lines"));
+  EXPECT_EQ(splitter.Finish(later).back(), "Error");
 }
 
 TEST(JanitorTest, DeletesOnlyInsideAJobsFolder) {

@@ -125,7 +125,7 @@ TEST_F(TrainerHistoryTest, WarnsOnceOfWhatItIgnores) {
   EXPECT_EQ(steps_.size(), 1);
   EXPECT_THAT(saved_, IsEmpty());
   for (const char* line : {"loss 1", "[1]", R"({"step": 1.5})",
-                           R"({"loss": "1"})", R"({"checkpoint": 5})"})
+                           R"({"step": "1"})", R"({"checkpoint": 5})"})
     EXPECT_FALSE(ReadReportLine(line).ok()) << line;
 }
 
@@ -148,6 +148,25 @@ TEST_F(TrainerHistoryTest, CountsLinesAndWaitsForASaveToEnd) {
   ASSERT_EQ(steps_.size(), 2);
   EXPECT_EQ(steps_[1].step(), 1400);
   EXPECT_EQ(steps_[1].loss(), 0.25);
+}
+
+TEST_F(TrainerHistoryTest, KeepsTheNumbersOfAReportThatAlsoHasText) {
+  Begin("");
+  Report(R"({"step": 5, "phase": "train", "loss": 2})");
+  EXPECT_EQ(steps_.at(0).loss(), 2);
+  EXPECT_THAT(warnings_, ElementsAre(HasSubstr("phase")));
+}
+
+TEST_F(TrainerHistoryTest, TrustsNoSaveThatAStopMayHaveBrokenOff) {
+  Begin("");
+  Write(dir_ / "last", "");
+  Report(R"({"step": 1, "saving": "last"})");
+  history_->Interrupt();
+  history_->Close(/*ended_well=*/true);
+  EXPECT_THAT(saved_, IsEmpty());
+  Report(R"({"step": 1, "saving": "last"})");
+  history_->Close(/*ended_well=*/true);
+  EXPECT_THAT(saved_, ElementsAre(1));
 }
 
 TEST_F(TrainerHistoryTest, NeverTakesARoundedStepForAnExactOne) {

@@ -10,6 +10,7 @@
 #include "absl/log/absl_log.h"
 #include "absl/time/clock.h"
 #include "common/base/text.h"
+#include "common/job/command.h"
 #include "common/job/job_state.h"
 #include "common/job/suites.h"
 
@@ -111,6 +112,8 @@ void Agent::ReadSignals() {
     leaving_ = true;
     had_work_ = !ranks_.empty() || link_.unacknowledged() > 0;
     for (const Rank& rank : ranks_) rank.process->ExpectTermination();
+    for (const v1::Assignment& assignment : orders_.assignments())
+      grace_ = std::max(grace_, OwnTimeToStop(assignment.job()));
     v1::WorkerReport report;
     report.mutable_leaving();
     link_.Send(std::move(report));

@@ -73,7 +73,7 @@ class Agent {
 
   const v1::WorkerIdentity identity_;
   const v1::HostCache cache_;
-  const absl::Duration grace_;
+  absl::Duration grace_;
   const absl::Duration patience_;
   const Descriptor signals_;
   const Descriptor wake_;

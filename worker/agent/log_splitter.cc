@@ -25,27 +25,30 @@ std::vector<std::string> LogSplitter::Add(std::string_view bytes,
 
 std::vector<std::string> LogSplitter::Finish(absl::Time now) {
   std::vector<std::string> lines = Add("\n", now);
-  ReportDropped(lines);
+  allowance_ = kBurstLines;
+  Release(lines);
   return lines;
 }
 
 void LogSplitter::EndLine(std::vector<std::string>& lines) {
-  const std::string line = std::exchange(line_, "");
-  if (line.empty()) return;
-  if (allowance_ < 1) {
-    ++dropped_;
-    return;
-  }
-  --allowance_;
-  ReportDropped(lines);
-  lines.push_back(Printable(line));
+  if (line_.empty()) return;
+  waiting_.push_back(std::exchange(line_, ""));
+  Release(lines);
+  if (waiting_.size() <= kWaitingLines) return;
+  waiting_.pop_front();
+  ++dropped_;
 }
 
-void LogSplitter::ReportDropped(std::vector<std::string>& lines) {
-  if (dropped_ == 0) return;
-  lines.push_back(
-      absl::StrCat("[dropped ", Counted(std::exchange(dropped_, 0), "line"),
-                   " over the limit of ", kLinesPerSecond, " a second]"));
+void LogSplitter::Release(std::vector<std::string>& lines) {
+  for (; !waiting_.empty() && allowance_ >= 1; waiting_.pop_front()) {
+    --allowance_;
+    if (dropped_ > 0) {
+      lines.push_back(
+          absl::StrCat("[dropped ", Counted(std::exchange(dropped_, 0), "line"),
+                       " over the limit of ", kLinesPerSecond, " a second]"));
+    }
+    lines.push_back(Printable(waiting_.front()));
+  }
 }
 
 }  // namespace vla

@@ -2,23 +2,21 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <iostream>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include <cmath>
 #include "absl/flags/flag.h"
-#include "absl/flags/parse.h"
 #include "absl/flags/usage.h"
 #include "absl/log/absl_log.h"
-#include "absl/log/globals.h"
-#include "absl/log/initialize.h"
 #include "common/base/file_lock.h"
 #include "common/base/process.h"
 #include "common/base/random.h"
 #include "common/base/text.h"
+#include "common/net/daemon_flags.h"
 #include "common/net/version.h"
 #include "worker/agent/agent.h"
 #include "worker/agent/host_cache.h"
@@ -39,7 +37,8 @@ ABSL_FLAG(std::string, address, "",
           "The IPv4 address at which other hosts' ranks reach this one. "
           "Default: the one that leads to the coordinator.");
 ABSL_FLAG(double, grace, 35,
-          "Seconds that it stays after SIGTERM, for its jobs to save.");
+          "Seconds that it stays after SIGTERM, for its jobs to save. A "
+          "command job's grace_seconds may make it longer.");
 ABSL_FLAG(std::optional<double>, patience, std::nullopt,
           "Seconds that it stays with no coordinator and nothing to do. "
           "Default: for ever.");
@@ -47,7 +46,7 @@ ABSL_FLAG(std::string, allocation, "",
           "The id of its Slurm job. Only a coordinator's own batch script "
           "gives this.");
 ABSL_FLAG(bool, run_commands, false,
-          "Runs every user's command suites, as this user.");
+          "Runs every user's command jobs and suites, as this user.");
 ABSL_FLAG(uint16_t, http_port, 0,
           "Answers the probes /healthz and /readyz there. Default: nowhere.");
 ABSL_FLAG(std::string, http_listen, "127.0.0.1",
@@ -169,11 +168,9 @@ int main(int argc, char** argv) {
   for (char* word : std::span(argv, argc)) {
     if (std::string_view(word) == "--run-commands") word[5] = '_';
   }
-  vla::AnswerVersionFlag("vla-worker");
-  absl::ParseCommandLine(argc, argv);
-  absl::InitializeLog();
-  absl::SetStderrThreshold(absl::LogSeverityAtLeast::kInfo);
-  const absl::Status status = vla::Work(vla::Home::FromEnvironment());
+  absl::Status status =
+      vla::ReadDaemonFlags("vla-worker", std::span(argv, argc));
+  if (status.ok()) status = vla::Work(vla::Home::FromEnvironment());
   if (!status.ok()) std::cerr << status.message() << '\n';
   return status.ok() ? 0 : 1;
 }

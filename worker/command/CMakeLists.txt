@@ -3,3 +3,4 @@ vla_library(vla_command
           trainer_history.cc trainer_output.cc
   LINKS vla_base vla_job)
 vla_program(vla-command SOURCES main.cc LINKS vla_command)
+target_compile_definitions(vla-command PRIVATE VLA_RELEASE="${PROJECT_VERSION}")

@@ -64,10 +64,11 @@ void CommandRank::Run() {
     // After that, since a signal to all processes may be what ended it.
     ReadSignals();
     ReadOrders();
-    if (output_ && stopping_ && !status) PassStopOn();
+    if (output_ && stopping_) PassStopOn(/*running=*/!status);
   }
   if (!output_) return;
   trainer_.KillAll();
+  report_inlet_.Reset();
   output_->Close(status && status->code() == 0);
   if (status) {
     Conclude(*status);
@@ -135,16 +136,20 @@ absl::Status CommandRank::Launch() {
                        first ? Meeting::Choose(orders_.assignment())
                              : Meeting::Parse(rendezvous_));
   VLA_RETURN_IF_ERROR(MakeFolders(orders_.assignment().checkpoint_dir()));
-  VLA_ASSIGN_OR_RETURN(Command command, TrainerCommand(orders_, meeting));
+  VLA_ASSIGN_OR_RETURN(Pipe reports, Pipe::Make());
+  report_inlet_ = std::move(reports.write_end);
+  VLA_ASSIGN_OR_RETURN(Command command,
+                       TrainerCommand(orders_, meeting,
+                                      absl::StrCat("/proc/", getpid(), "/fd/",
+                                                   report_inlet_.get())));
   if (!Exists(command.working_dir / ".")) {
     return absl::NotFoundError(absl::StrCat("this host has no folder ",
                                             command.working_dir.string(),
                                             "; set command.working_dir"));
   }
   VLA_ASSIGN_OR_RETURN(Pipe log, Pipe::Make());
-  VLA_ASSIGN_OR_RETURN(Pipe reports, Pipe::Make());
   command.outputs = {log.write_end.get(), log.write_end.get(),
-                     reports.write_end.get()};
+                     report_inlet_.get()};
   VLA_RETURN_IF_ERROR(trainer_.Start(std::move(command)));
   output_.emplace(job(), FactsOf(orders_, meeting), std::move(log.read_end),
                   std::move(reports.read_end),
@@ -158,8 +163,10 @@ absl::Status CommandRank::Launch() {
   return absl::OkStatus();
 }
 
-void CommandRank::PassStopOn() {
+void CommandRank::PassStopOn(bool running) {
   if (kill_at_ != absl::InfiniteFuture()) return;
+  output_->Interrupt();
+  if (!running) return;
   // To it alone: a PyTorch trainer fails if its data loaders die of a signal.
   kill(trainer_.pid(), SignalNumber(job().command().stop_signal()));
   kill_at_ = absl::Now() + absl::Seconds(job().command().grace_seconds());

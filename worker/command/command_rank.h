@@ -31,7 +31,7 @@ class CommandRank {
   void Beat();
   // Does nothing while rank 0 has yet to say where they meet.
   absl::Status Launch();
-  void PassStopOn();
+  void PassStopOn(bool running);
   void Conclude(const ExitStatus& status);
   void Fail(v1::RankFailure::Kind kind, const std::string& message) const;
   void Send(const v1::RankReport& report) const;
@@ -49,6 +49,8 @@ class CommandRank {
   absl::Time last_beat_ = absl::InfinitePast();
   int64_t beats_ = 0;
 
+  // Kept open, so that the trainer can reach it by a path.
+  Descriptor report_inlet_;
   ProcessTree trainer_;
   std::optional<TrainerOutput> output_;
 };

@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "re2/re2.h"
+#include "worker/command/process_tree.h"
 
 namespace vla {
 namespace {
@@ -101,7 +102,8 @@ CommandFacts FactsOf(const v1::RankOrders& orders, const Meeting& meeting) {
 }
 
 absl::StatusOr<Command> TrainerCommand(const v1::RankOrders& orders,
-                                       const Meeting& meeting) {
+                                       const Meeting& meeting,
+                                       const std::string& report_path) {
   const v1::Job& job = orders.assignment().job();
   const v1::CommandSettings& settings = job.command();
   const CommandFacts facts = FactsOf(orders, meeting);
@@ -118,7 +120,9 @@ absl::StatusOr<Command> TrainerCommand(const v1::RankOrders& orders,
     command.environment["VLA_" + absl::AsciiStrToUpper(name)] =
         value.empty() ? std::nullopt : std::optional(value);
   }
-  command.environment["VLA_REPORT_FD"] = absl::StrCat(kReportDescriptor);
+  command.environment["VLA_REPORT_FD"] =
+      absl::StrCat(ProcessTree::kReportDescriptor);
+  command.environment["VLA_REPORT_PATH"] = report_path;
   command.environment["PWD"] = settings.working_dir();
   for (const std::string& entry : settings.env()) {
     const std::pair<std::string, std::string> sides =

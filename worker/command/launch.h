@@ -12,9 +12,6 @@
 
 namespace vla {
 
-// The trainer's descriptor for JSON lines.
-inline constexpr int kReportDescriptor = 3;
-
 // Rank 0 chooses it, and the coordinator passes its text on to the others.
 struct Meeting {
   // Takes a free port, and the newest checkpoint that is still there.
@@ -32,7 +29,8 @@ CommandFacts FactsOf(const v1::RankOrders& orders, const Meeting& meeting);
 
 // The trainer's arguments, folder and environment, which has torchrun's.
 absl::StatusOr<Command> TrainerCommand(const v1::RankOrders& orders,
-                                       const Meeting& meeting);
+                                       const Meeting& meeting,
+                                       const std::string& report_path);
 
 }  // namespace vla
 

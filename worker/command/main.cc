@@ -11,6 +11,10 @@ int main(int argc, char** argv) {
   if (argc > 2 &&
       std::string_view(arguments[1]) == vla::ProcessTree::kBecomeArgument)
     return vla::ProcessTree::Become(arguments.subspan(2));
+  if (argc == 2 && std::string_view(arguments[1]) == "--version") {
+    std::cout << "vla-command " VLA_RELEASE "\n";
+    return 0;
+  }
 
   constexpr int kSocketDescriptor = 3;
   vla::MessageSocket socket{vla::Descriptor(kSocketDescriptor)};

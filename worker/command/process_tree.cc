@@ -36,6 +36,9 @@ void KillChildren() {
 int ProcessTree::Become(std::span<char*> arguments) {
   setpgid(0, 0);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
+  constexpr int kThirdOutput = 3;
+  dup2(kThirdOutput, kReportDescriptor);
+  close(kThirdOutput);
   execvp(arguments[0], arguments.data());
   std::cerr << "cannot start " << arguments[0] << ": " << std::strerror(errno)
             << '\n';

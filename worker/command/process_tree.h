@@ -19,6 +19,9 @@ class ProcessTree {
   static constexpr char kBecomeArgument[] = "--become";
   // The exit status if the trainer cannot be run, as in a shell.
   static constexpr int kCannotRun = 127;
+  // Where the trainer finds its command's third output. Behind a launcher that
+  // closes it, a low number would soon be one of the trainer's own files.
+  static constexpr int kReportDescriptor = 200;
 
   // Replaces a new child by the trainer, which gets a process group of its own
   // and dies with its parent. Returns the exit status if that fails.

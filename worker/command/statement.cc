@@ -63,8 +63,10 @@ absl::StatusOr<Statement> ReadReportLine(std::string_view line) {
                      value.is_null() ? std::numeric_limits<double>::quiet_NaN()
                                      : value.get<double>(),
                      statement));
-    } else {
+    } else if (name == kStepName) {
       return absl::InvalidArgumentError(Quoted(key) + " must be a number");
+    } else {
+      statement.ignored_key = key;
     }
   }
   return statement;

@@ -24,6 +24,8 @@ struct Statement {
   std::string checkpoint = {};
   // The trainer has yet to write it.
   bool saving = false;
+  // A key that was left out, since its value is no number.
+  std::string ignored_key = {};
 };
 
 // Reads a line of the report descriptor.

@@ -40,6 +40,10 @@ TrainerHistory::TrainerHistory(const v1::CommandSettings& command,
       sink_(std::move(sink)) {}
 
 void TrainerHistory::Add(const Statement& statement, absl::Time now) {
+  if (!statement.ignored_key.empty()) {
+    Warn("key", absl::StrCat("ignored ", Quoted(statement.ignored_key),
+                             " in a report, since it is no number"));
+  }
   if (!statement.step && !step_) {
     Warn("no step", "ignored what the trainer said before it gave a step");
     return;
@@ -64,6 +68,7 @@ void TrainerHistory::Add(const Statement& statement, absl::Time now) {
   if (statement.checkpoint.empty()) return;
   if (saving_ && saving_->step() < step) FinishSave();
   saving_.emplace().set_step(step);
+  save_interrupted_ = false;
   saving_->set_path(AbsolutePath(statement.checkpoint, working_dir_).string());
   if (!statement.saving) FinishSave();
 }
@@ -158,7 +163,7 @@ void TrainerHistory::Flush(absl::Time now) {
 }
 
 void TrainerHistory::Close(bool ended_well) {
-  if (ended_well && saving_) FinishSave();
+  if (ended_well && saving_ && !save_interrupted_) FinishSave();
   SendHeld();
 }
 

@@ -39,7 +39,9 @@ class TrainerHistory {
   // Sends what is held back, as far as the rate allows. A step that gets more
   // metrics afterwards is sent again.
   void Flush(absl::Time now);
-  // Sends all. A trainer that has ended well has finished its last save.
+  // The trainer is asked to stop, and may break off a save that it has begun.
+  void Interrupt() { save_interrupted_ = true; }
+  // Sends all. A trainer that has ended well has finished any other last save.
   void Close(bool ended_well);
 
   // Once for each `topic`.
@@ -62,6 +64,7 @@ class TrainerHistory {
   absl::Time step_time_;
   bool step_is_held_ = false;
   std::optional<v1::Checkpoint> saving_;
+  bool save_interrupted_ = false;
   std::optional<v1::Checkpoint> saved_;
 
   double allowance_ = kBurstReports;

@@ -61,6 +61,11 @@ void TrainerOutput::Pump() {
   history_.Flush(absl::Now());
 }
 
+void TrainerOutput::Interrupt() {
+  ReadSome();
+  history_.Interrupt();
+}
+
 void TrainerOutput::Close(bool ended_well) {
   while (ReadSome()) {
   }

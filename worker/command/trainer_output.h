@@ -27,6 +27,8 @@ class TrainerOutput {
   // Those to poll(2) for input.
   std::vector<int> Descriptors() const;
   void Pump();
+  // As in TrainerHistory.
+  void Interrupt();
   // Reads the rest. REQUIRES: no writer is left.
   void Close(bool ended_well);
 

@@ -41,20 +41,14 @@ export class Run {
     if (state === this.#loaded) return;
     const series = await get("series", { job: job.id, from: zoom?.[0], to: zoom?.[1], points });
     this.metrics = new Map(Object.entries(series.metrics).map(([name, rows]) => [name, rows.map(toPoint)]));
-    if (job.family === "command") this.#dropUnreported();
+    // A command's steps have an epoch even if it gave none.
+    if (job.family === "command" && this.metrics.get("epoch")?.every(({ value }) => value === 0)) {
+      this.metrics.delete("epoch");
+    }
     this.restarts = series.restarts;
     this.checkpoints = series.checkpoints;
     this.#loaded = state;
     this.version += 1;
-  }
-
-  // A command's steps have these four even if it gave none of them.
-  #dropUnreported() {
-    for (const name of ["loss", "grad_norm", "lr", "epoch"]) {
-      const given = this.metrics.get(name)?.filter((point) => point.count > 0) ?? [];
-      if (given.every((point) => name === "epoch" && point.value === 0)) this.metrics.delete(name);
-      else this.metrics.set(name, given.map((point) => ({ ...point, notFinite: 0 })));
-    }
   }
 
   async loadEvaluations() {
