@@ -200,7 +200,7 @@ void Coordinator::ScheduleGangs() {
   const auto order = std::views::values(contending_);
   const Scheduled scheduled = ScheduleJobs(
       std::vector<JobMachine*>(order.begin(), order.end()), Rooms(),
-      workers_.present().size() == 1, pool(), journal_.now_ms);
+      workers_.present().size() == 1 && !pool_, pool(), journal_.now_ms);
   schedule_at_ms_ = scheduled.again_at_ms;
   for (const JobMachine* job : scheduled.started) {
     for (const v1::Gang::Member& member : job->record().gang().members()) {

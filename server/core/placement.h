@@ -25,7 +25,8 @@ struct WorkerRoom {
 // What a job asks of a cluster.
 class Demand {
  public:
-  // `alone` says that the cluster has a single worker. `pool` may be null.
+  // `alone` says that the cluster has a single worker, and can get no other.
+  // `pool` may be null.
   Demand(const v1::JobRecord& job, std::span<const WorkerRoom> cluster,
          bool alone, const NodePool* pool);
 

@@ -123,6 +123,7 @@ TEST_F(SeriesTest, MigratesVersionTwoAndThenReadsOnlySummaries) {
   Add(1, 5000, 1);
   RunSql(
       "DROP TABLE step_summaries; ALTER TABLE attempts DROP COLUMN from_step;"
+      "ALTER TABLE steps DROP COLUMN unreported;"
       "INSERT INTO attempts VALUES ('j', 2, 1, 0, NULL, NULL);"
       "UPDATE steps SET attempt = 2 WHERE step > 70; PRAGMA user_version = 2");
   Restart();

@@ -88,10 +88,11 @@ TEST_F(StoreTest, ACommitIsAllOrNothing) {
 TEST_F(StoreTest, MigratesVersionOne) {
   Rank("j", 0, "log_line: 'kept'");
   Must(Must(Sqlite::Open(database()))
-           .RunScript("DROP TABLE step_summaries; ALTER TABLE attempts DROP "
-                      "COLUMN from_step;"
-                      "DROP TABLE evaluations; ALTER TABLE logs DROP COLUMN "
-                      "evaluation; PRAGMA user_version = 1"));
+           .RunScript(
+               "DROP TABLE step_summaries; ALTER TABLE attempts DROP "
+               "COLUMN from_step; ALTER TABLE steps DROP COLUMN unreported;"
+               "DROP TABLE evaluations; ALTER TABLE logs DROP COLUMN "
+               "evaluation; PRAGMA user_version = 1"));
   Restart();
   EXPECT_EQ(State("j"), "running");
   EXPECT_EQ(Read<v1::ListLogsResponse>().lines().at(0).text(), "kept");
