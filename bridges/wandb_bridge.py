@@ -13,6 +13,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -30,15 +31,27 @@ class VlactlError(Exception):
     pass
 
 
-def ask(vlactl: str, command: str, job: str, *options: str) -> Any:
+def lines_of(vlactl: str, command: str, job: str, *options: str) -> Iterator[str]:
     arguments = [vlactl, command, "--json", *options, "--", job]
+    pipe = subprocess.PIPE
     try:
-        done = subprocess.run(arguments, capture_output=True, text=True)
+        process = subprocess.Popen(arguments, stdout=pipe, stderr=pipe, text=True)
     except OSError as error:
         raise VlactlError(f"cannot run {vlactl}: {error.strerror}; give --vlactl") from error
-    if done.returncode != 0:
-        raise VlactlError(done.stderr.strip())
-    return json.loads(done.stdout)
+    with process:
+        assert process.stdout and process.stderr
+        try:
+            # A failure may cut the last one short.
+            yield from (line for line in process.stdout if line.endswith("\n"))
+            complaint = process.stderr.read()
+            if process.wait() != 0:
+                raise VlactlError(complaint.strip())
+        finally:
+            process.kill()
+
+
+def ask(vlactl: str, command: str, job: str) -> Any:
+    return json.loads("".join(lines_of(vlactl, command, job)))
 
 
 def settings_of(status: dict[str, Any]) -> dict[str, Any]:
@@ -58,6 +71,10 @@ def step_entry(row: dict[str, Any], is_command: bool) -> dict[str, Any]:
             group = "time" if name.endswith(("_seconds", "_per_second")) else "train"
             entry[f"{group}/{name}"] = math.nan if value is None else value
     return entry
+
+
+def result_of(row: dict[str, Any]) -> list[float | None]:
+    return [row["loss"], row["grad_norm"], row["lr"]]
 
 
 def evaluation_entry(evaluation: dict[str, Any]) -> dict[str, Any]:
@@ -97,6 +114,8 @@ class Follower:
     def __init__(self, vlactl: str, job: str, run: Any) -> None:
         self._vlactl, self._job, self._run = vlactl, job, run
         self._settings: dict[str, Any] = {}
+        # Once set, a poll ends after the entry that it is sending.
+        self.stopping = False
         mode = "offline" if run.offline else run.entity
         self._file = Path(run.settings.wandb_dir) / f"vlactl-{job}-{mode}-{run.project}.json"
         self._sent = Sent(**json.loads(self._file.read_text())) if self._file.exists() else Sent()
@@ -111,7 +130,7 @@ class Follower:
         self._run.summary.update({"state": status["state"], "attempt": status["attempt"]})
         try:
             self._send_steps(status)
-            evaluating = self._send_evaluations()
+            evaluating = self.stopping or self._send_evaluations()
         finally:
             draft = self._file.with_suffix(".partial")
             draft.write_text(json.dumps(asdict(self._sent)))
@@ -119,38 +138,63 @@ class Follower:
         ended = status["state"] in ("succeeded", "failed", "cancelled")
         return status["state"] if ended and not evaluating else None
 
-    def _list(self, command: str, after: int) -> Any:
-        return ask(self._vlactl, command, self._job, "--after", str(after))
+    def _list(self, command: str, after: int) -> Iterator[dict[str, Any]]:
+        """Reads as it goes, for a history may be huge. vlactl prints an entry a line."""
+        for line in lines_of(self._vlactl, command, self._job, "--after", str(after)):
+            if entry := line.strip("[], \n"):
+                yield json.loads(entry)
 
-    def _new_rows(self) -> Any:
+    def _send_additions(self, last: dict[str, Any], row: dict[str, Any]) -> bool:
+        """A command may add values to its last step. Returns whether that is all that changed."""
+        had, has = step_entry(last, is_command=True), step_entry(row, is_command=True)
+        if added := {name: value for name, value in has.items() if name not in had}:
+            self._run.log({"step": row["step"]} | added)
+        if not had.items() <= has.items():
+            return False
+        self._sent.last_row = row
+        self._sent.results[str(row["step"])] = result_of(row)
+        return True
+
+    def _new_rows(self, is_command: bool) -> Iterator[dict[str, Any]]:
         if last := self._sent.last_row:
             rows = self._list("metrics", last["step"] - 1)
+            row = next(rows, {})
+            may_add = is_command and row.get("step") == last["step"]
             # A restart removes that row, or replaces it by one with other times.
-            if rows[:1] == [last]:
-                return rows[1:]
+            if row == last or (may_add and self._send_additions(last, row)):
+                return rows
             self._sent.last_row = None
         return self._list("metrics", self._sent.settled_step)
 
     def _send_steps(self, status: dict[str, Any]) -> None:
         sent = self._sent
-        for row in self._new_rows():
+        is_command = "command" in status["job"]
+        for row in self._new_rows(is_command):
+            if self.stopping:
+                break
             # W&B cannot take a step back, so one that came out the same is not repeated.
-            result = [row["loss"], row["grad_norm"], row["lr"]]
-            if sent.results.get(str(row["step"])) != result:
-                self._run.log(step_entry(row, "command" in status["job"]))
-                sent.results[str(row["step"])] = result
+            if sent.results.get(str(row["step"])) != result_of(row):
+                self._run.log(step_entry(row, is_command))
+                sent.results[str(row["step"])] = result_of(row)
+                if len(sent.results) > 2 * MAX_REMEMBERED_STEPS:
+                    self._settle(row["step"], status)
             sent.last_row = row
         if sent.last_row:
-            last = sent.last_row["step"]
-            saved = min(status["checkpoint_step"] or 0, last)
-            sent.settled_step = max(sent.settled_step, saved, last - MAX_REMEMBERED_STEPS)
-            sent.results = {k: v for k, v in sent.results.items() if int(k) > sent.settled_step}
+            self._settle(sent.last_row["step"], status)
+
+    def _settle(self, last: int, status: dict[str, Any]) -> None:
+        sent = self._sent
+        saved = min(status["checkpoint_step"] or 0, last)
+        sent.settled_step = max(sent.settled_step, saved, last - MAX_REMEMBERED_STEPS)
+        sent.results = {k: v for k, v in sent.results.items() if int(k) > sent.settled_step}
 
     def _send_evaluations(self) -> bool:
         """Returns whether some have yet to end."""
         sent = self._sent
         evaluating = False
         for evaluation in self._list("evals", sent.settled_evaluation):
+            if self.stopping:
+                return True
             evaluating |= evaluation["state"] in ("queued", "running")
             if evaluation["state"] == "succeeded" and evaluation["id"] not in sent.evaluations:
                 self._run.log(evaluation_entry(evaluation))
@@ -163,20 +207,25 @@ class Follower:
 
 def follow(follower: Follower, interval: float) -> str | None:
     """Returns the job's last state, or None if a signal came first."""
-    signals = []
+
+    def stop(*_: object) -> None:
+        follower.stopping = True
+
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda number, _: signals.append(number))
-    answered = time.monotonic()
-    while not signals:
+        signal.signal(number, stop)
+    failing_since = None
+    while not follower.stopping:
         try:
             if state := follower.poll():
                 return state
-            answered = time.monotonic()
+            failing_since = None
         except VlactlError:
-            if time.monotonic() - answered > PATIENCE_SECONDS + interval:
+            # Not since the last whole poll, as catching up may take longer than that.
+            failing_since = failing_since or time.monotonic()
+            if time.monotonic() - failing_since > PATIENCE_SECONDS:
                 raise
         next_poll = time.monotonic() + interval
-        while not signals and time.monotonic() < next_poll:
+        while not follower.stopping and time.monotonic() < next_poll:
             time.sleep(0.05)
     return None
 

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -70,6 +71,24 @@ std::vector<std::string> MainValuesOf(const v1::JobStatus& job) {
       names.push_back(absl::StrCat(evaluation.suite(), "/", name));
   }
   return names;
+}
+
+// A trainer's own value may be called "sec/step".
+bool IsStepOfSuite(const v1::JobStatus& job, const std::string& name) {
+  return std::ranges::any_of(job.evaluations(), [&](const auto& evaluation) {
+    return name == evaluation.suite() + "/step";
+  });
+}
+
+// Puts "--batch_size=8" before "--batch_size=128", and "8" before "128".
+Json SortKey(const Json& value) {
+  if (!value.is_string()) return value;
+  const auto text = value.get<std::string>();
+  const size_t start = text.rfind('=') + 1;
+  double number = 0;
+  if (!absl::SimpleAtod(text.substr(start), &number) || std::isnan(number))
+    return Json::array({text});
+  return Json::array({text.substr(0, start), number});
 }
 
 bool IsInsideLetter(const std::string& text, size_t place) {
@@ -151,8 +170,15 @@ absl::Status Comparison::Sort(const std::string& name, bool descending) {
     known = name == settings_[i].key || name == names[i];
     if (known) values = settings_[i].values;
   }
+  if (!known && (name == "name" || name == "state")) {
+    known = true;
+    for (size_t i = 0; i < jobs_.size(); ++i) {
+      values[i] = name == "name" ? jobs_[i].job().name()
+                                 : std::string(StateName(jobs_[i].state()));
+    }
+  }
   if (!known) {
-    names.insert(names.end(), {"step", "loss", "best"});
+    names.insert(names.end(), {"name", "state", "step", "loss", "best"});
     std::ranges::copy(ShownValues(), std::back_inserter(names));
     return absl::InvalidArgumentError(absl::StrCat(
         "--sort ", Quoted(name),
@@ -160,6 +186,7 @@ absl::Status Comparison::Sort(const std::string& name, bool descending) {
         "one of ",
         Printable(absl::StrJoin(names, ", "))));
   }
+  std::ranges::transform(values, values.begin(), SortKey);
   std::vector<size_t> order(jobs_.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, [&](size_t a, size_t b) {
@@ -215,8 +242,9 @@ std::vector<Comparison::Fact> Comparison::ResultFacts() const {
     add(name, [&](size_t i) -> std::string {
       const auto result = results_[i].find(name);
       if (result == results_[i].end()) return "-";
-      return name.ends_with("/step") ? absl::StrFormat("%.0f", result->second)
-                                     : FormatNumber(result->second);
+      return IsStepOfSuite(jobs_[i], name)
+                 ? absl::StrFormat("%.0f", result->second)
+                 : FormatNumber(result->second);
     });
   };
   add("state", [&](size_t i) { return StateName(jobs_[i].state()); });

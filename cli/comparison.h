@@ -21,7 +21,8 @@ class Comparison {
   // REQUIRES: there is a job.
   Comparison(std::vector<v1::JobStatus> jobs, bool all);
 
-  // By a result or a setting. Jobs that lack it come last, either way.
+  // By a result, a setting, the name or the state. Jobs that lack it come last,
+  // either way.
   absl::Status Sort(const std::string& name, bool descending);
 
   // A column for each of a few jobs, or else a row for each. Rows that are

@@ -17,6 +17,7 @@
 #include "common/job/differences.h"
 #include "common/job/job_file.h"
 #include "common/job/resolve.h"
+#include "common/job/schema.h"
 #include "utf8_validity.h"
 
 namespace vla {
@@ -88,6 +89,21 @@ std::string AssignedKey(std::string_view assignment) {
       {{"-", "_"}});
 }
 
+// False for a list, and for a key that the job's reader will refuse.
+bool TakesOneValue(std::string_view key) {
+  const Section* section = v1::Job::descriptor();
+  bool is_list = false;
+  for (const std::string_view name : absl::StrSplit(key, '.')) {
+    // An index follows a list.
+    if (std::exchange(is_list, false)) continue;
+    const Field* field = section ? FindField(*section, name) : nullptr;
+    if (field == nullptr) return false;
+    section = field->message_type();
+    is_list = field->is_repeated();
+  }
+  return !is_list;
+}
+
 absl::StatusOr<Axis> ParseAxis(std::string_view text) {
   Axis axis = {AssignedKey(text), {}};
   if (axis.key.size() + 1 >= text.size()) {
@@ -98,12 +114,20 @@ absl::StatusOr<Axis> ParseAxis(std::string_view text) {
     return absl::InvalidArgumentError(
         "a sweep names its jobs itself, and has one group; sweep a setting");
   }
+  bool quoted = false;
   // What remains starts with the "=", and later with a comma.
   for (text.remove_prefix(axis.key.size()); !text.empty();) {
     text = absl::StripLeadingAsciiWhitespace(text.substr(1));
-    const bool quoted = !text.empty() && IsQuote(text[0]);
+    quoted = !text.empty() && IsQuote(text[0]);
     VLA_ASSIGN_OR_RETURN(axis.values.emplace_back(),
                          quoted ? TakeQuotedValue(text) : TakePlainValue(text));
+  }
+  const std::string& first = axis.values[0];
+  if (axis.values.size() == 1 && !quoted && first.starts_with('[') &&
+      first.ends_with(']') && TakesOneValue(axis.key)) {
+    return absl::InvalidArgumentError(Printable(
+        absl::StrCat("this key takes no list; write ", axis.key, "=",
+                     first.substr(1, first.size() - 2), " without brackets")));
   }
   return axis;
 }
@@ -134,6 +158,45 @@ absl::StatusOr<std::vector<Axis>> ParseAxes(
       kMaxSweepJobs, "; submit it in parts, with the same --group"));
 }
 
+// Whether `overrides` would change or bring back a value of the swept `job`.
+bool Undoes(const v1::Job& job, const std::vector<Axis>& axes,
+            const std::vector<std::string>& overrides) {
+  const auto swept = ReviseJob(job, {}, fs::current_path());
+  const auto restored = ReviseJob(job, overrides, fs::current_path());
+  if (!swept.ok() || !restored.ok()) {
+    // A sweep may complete a section that --set began.
+    return std::ranges::none_of(axes, [&](const Axis& axis) {
+      return std::ranges::any_of(overrides, [&](const std::string& assignment) {
+        return axis.key.starts_with(AssignedKey(assignment) + ".");
+      });
+    });
+  }
+  const auto kept = SettingsOf(*swept);
+  return std::ranges::any_of(SettingsOf(*restored), [&](const auto& setting) {
+    const auto& [key, value] = setting;
+    // Its default is the job file's folder, which a revision does not know.
+    if (key.ends_with(".working_dir") &&
+        !absl::StrContains(overrides[0], "working_dir"))
+      return false;
+    return !kept.contains(key) || kept.at(key) != value;
+  });
+}
+
+// The keys alone do not tell: sections merge, and epochs displace steps.
+absl::Status CheckOverridesHold(const v1::Job& job,
+                                const std::vector<Axis>& axes,
+                                const std::vector<std::string>& overrides) {
+  // Each with the later ones, which may rightly change what it gave.
+  for (auto first = overrides.end(); first != overrides.begin();) {
+    --first;
+    if (Undoes(job, axes, {first, overrides.end()})) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("it overwrites --set ", Quoted(*first), "; keep one"));
+    }
+  }
+  return absl::OkStatus();
+}
+
 // The words of `text`, joined by `glue`. They have only letters, digits and
 // `also`.
 std::string JoinWords(std::string_view text, std::string_view also,
@@ -148,6 +211,11 @@ std::string JoinWords(std::string_view text, std::string_view also,
   return absl::StrJoin(absl::StrSplit(spaced, ' ', absl::SkipEmpty()), glue);
 }
 
+// Unlike a place in the sweep, it stays when values are added.
+std::string Mark(std::string_view text) {
+  return ContentKey().With(text).Hex().substr(0, 6);
+}
+
 // Short, distinct, and safe in a shell. Of a path, its last part.
 std::vector<std::string> ValueLabels(const Axis& axis) {
   constexpr size_t kMaxLabelBytes = 24;
@@ -157,10 +225,12 @@ std::vector<std::string> ValueLabels(const Axis& axis) {
     labels.push_back(JoinWords(value.substr(value.rfind('/') + 1), ".+-_", "_")
                          .substr(0, kMaxLabelBytes));
   }
-  const std::set<std::string> distinct(labels.begin(), labels.end());
-  if (distinct.size() == labels.size() && !distinct.contains("")) return labels;
-  for (size_t i = 0; i < labels.size(); ++i)
-    absl::StrAppend(&labels[i], labels[i].empty() ? "" : "_", i + 1);
+  const std::multiset<std::string> plain(labels.begin(), labels.end());
+  for (size_t i = 0; i < labels.size(); ++i) {
+    std::string& label = labels[i];
+    if (label.empty() || plain.count(label) > 1)
+      absl::StrAppend(&label, label.empty() ? "" : "_", Mark(axis.values[i]));
+  }
   return labels;
 }
 
@@ -188,13 +258,14 @@ std::vector<std::vector<std::string>> PointLabels(std::vector<Axis> axes) {
 }
 
 std::string PointName(std::string_view name,
-                      const std::vector<std::string>& labels, size_t number) {
+                      const std::vector<std::string>& labels,
+                      const ContentKey& key) {
   constexpr size_t kMaxPointNameBytes = 120;
   std::string whole = absl::StrCat(name, "-", absl::StrJoin(labels, ","));
   if (whole.size() <= kMaxPointNameBytes) return whole;
   whole.resize(kMaxPointNameBytes);
   whole.resize(utf8_range::SpanStructurallyValid(whole));
-  return absl::StrCat(whole, "-", number);
+  return absl::StrCat(whole, "-", key.Hex().substr(0, 6));
 }
 
 std::string DefaultGroup(std::string_view name, const ContentKey& sweep) {
@@ -216,13 +287,15 @@ absl::StatusOr<std::vector<GridPoint>> ReadGrid(
   const ContentKey sweep = ContentKey().With(submission_key);
 
   std::vector<GridPoint> points(jobs.size());
-  std::map<std::string, size_t> first_with_settings;
+  std::map<ContentKey, size_t> first_with_settings;
   for (size_t i = 0; i < jobs.size(); ++i) {
     v1::Job& job = jobs[i];
     GridPoint& point = points[i];
     point.description = Printable(absl::StrJoin(assignments[i], " "));
-    if (const auto [first, is_new] = first_with_settings.emplace(
-            WithDefaults(job).SerializeAsString(), i);
+    VLA_RETURN_IF_ERROR(WithContext(CheckOverridesHold(job, axes, overrides),
+                                    "--sweep " + point.description));
+    const ContentKey key = sweep.With(WithDefaults(job).SerializeAsString());
+    if (const auto [first, is_new] = first_with_settings.emplace(key, i);
         !is_new) {
       return absl::InvalidArgumentError(absl::StrCat(
           "--sweep: ", points[first->second].description, " and ",
@@ -230,10 +303,7 @@ absl::StatusOr<std::vector<GridPoint>> ReadGrid(
           " give the same job; remove one, or sweep train.seed for repeats"));
     }
     if (!job.has_group()) job.set_group(DefaultGroup(job.name(), sweep));
-    job.set_name(PointName(job.name(), labels[i], i + 1));
-    ContentKey key = sweep;
-    for (const std::string& assignment : assignments[i])
-      key = key.With(assignment);
+    job.set_name(PointName(job.name(), labels[i], key));
     point.request.set_submission_key(key.Hex());
     *point.request.mutable_job() = std::move(job);
   }

@@ -21,8 +21,9 @@ struct GridPoint {
 };
 
 // A checked job for each combination of the values of `sweeps`; the last key
-// varies fastest. The jobs have distinct names, and a group. The same arguments
-// give the same requests, and another `submission_key` another default group.
+// varies fastest. The jobs have distinct names, and a group; another
+// `submission_key` gives another default group. A request's own key stands for
+// `submission_key` and the job's settings, however they were spelt or swept.
 absl::StatusOr<std::vector<GridPoint>> ReadGrid(
     const fs::path& job_file, const std::vector<std::string>& overrides,
     const std::vector<std::string>& sweeps, const std::string& submission_key);

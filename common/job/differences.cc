@@ -60,6 +60,23 @@ bool TellsApart(const Difference& setting) {
          settled.end();
 }
 
+// Lists of texts that have one length, such as the arguments of a command, are
+// compared entry by entry. REQUIRES: there is a value.
+std::vector<Difference> PartsOf(const Difference& setting) {
+  const auto lines_up = [&](const SettingValue& value) {
+    return value.is_array() && value[0].is_string() &&
+           value.size() == setting.values[0].size();
+  };
+  if (!std::ranges::all_of(setting.values, lines_up)) return {setting};
+  std::vector<Difference> entries(setting.values[0].size());
+  for (size_t i = 0; i < entries.size(); ++i) {
+    entries[i].key = absl::StrCat(setting.key, ".", i);
+    for (const SettingValue& list : setting.values)
+      entries[i].values.push_back(list[i]);
+  }
+  return entries;
+}
+
 SameSections InnerSections(const SameSections& sections, const Field& field,
                            int index) {
   SameSections inner;
@@ -86,7 +103,10 @@ void AddDifferences(const Section& schema, const std::string& section_key,
       Difference setting = {key, {}};
       for (const Message* section : sections)
         setting.values.push_back(WholeValue(section, *field));
-      if (TellsApart(setting)) differences.push_back(std::move(setting));
+      if (!TellsApart(setting)) continue;
+      for (Difference& part : PartsOf(setting)) {
+        if (TellsApart(part)) differences.push_back(std::move(part));
+      }
       continue;
     }
     int count = 0;

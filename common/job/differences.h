@@ -21,7 +21,8 @@ struct Difference {
 
 // In the order of the job file's schema. `name` and `group` are no settings,
 // and a device or a number of threads that a job's first attempt has yet to
-// choose differs from nothing. REQUIRES: the jobs have their defaults.
+// choose differs from nothing. Lists of texts that have one length differ by
+// the entry: "command.run.5". REQUIRES: the jobs have their defaults.
 std::vector<Difference> DifferingSettings(std::span<const v1::Job> jobs);
 
 // One of `values` as a job file would spell it, and "-" for null. It is not

@@ -22,7 +22,9 @@ namespace {
 
 constexpr int64_t kMaxListedJobs = 2000;
 constexpr size_t kMaxQueueRows = 100;
-constexpr size_t kMaxComparedJobs = 30;
+constexpr size_t kMaxDrawnJobs = 30;
+// As many as one sweep can have.
+constexpr size_t kMaxComparedJobs = 1000;
 constexpr int64_t kMaxPoints = 2048;
 constexpr int64_t kNoEnd = std::numeric_limits<int64_t>::max();
 
@@ -128,12 +130,14 @@ absl::StatusOr<std::string> PageData::ReadComparison(
   std::vector<v1::Job> jobs;
   for (const std::string& id : ids | std::views::take(kMaxComparedJobs)) {
     VLA_ASSIGN_OR_RETURN(const auto job, FindJob(id));
-    comparison["jobs"].push_back(JobDetailJson(*job));
+    if (jobs.size() < kMaxDrawnJobs)
+      comparison["jobs"].push_back(JobDetailJson(*job));
     jobs.push_back(job->job());
   }
   for (const auto& [key, values] : DifferingSettings(jobs)) {
     std::vector<std::string> texts;
-    std::ranges::transform(values, std::back_inserter(texts), SettingText);
+    std::ranges::transform(values | std::views::take(kMaxDrawnJobs),
+                           std::back_inserter(texts), SettingText);
     comparison["differences"].push_back({{"key", key}, {"values", texts}});
   }
   return JsonText(comparison);

@@ -116,9 +116,10 @@ def test_values_may_hold_commas(parked):
 
 def test_names_stay_distinct_and_short(parked):
     alike = parked(*sweep("data.datasets.0.path=/a/data,/b/data"))
-    assert [job["name"] for job in alike] == ["small-path=data_1", "small-path=data_2"]
     long = parked("--set", "name=x" + "é" * 99, *sweep("train.seed=1,2"))
-    assert [job["name"] for job in long] == [f"x{'é' * 59}-{number}" for number in (1, 2)]
+    for jobs, stem in ((alike, "small-path=data_"), (long, f"x{'é' * 59}-")):
+        assert all(re.fullmatch(stem + "[0-9a-f]{6}", job["name"]) for job in jobs)
+        assert jobs[0]["name"] != jobs[1]["name"]
 
 
 @pytest.mark.parametrize(
@@ -134,6 +135,8 @@ def test_names_stay_distinct_and_short(parked):
         (["train.batch_size=4,2", "train.micro_batch_size=4"], "with train.batch_size=2 train"),
         (["train.optimizer.lr=1e-3,0.001"], "give the same job"),
         (["train.seed=1,2", "train.SEED=3"], "another --sweep or --set has this key"),
+        (["max_restarts=[1,2]"], "write max_restarts=1,2 without brackets"),
+        (["data.datasets.0.path=[a,b]"], "write data.datasets.0.path=a,b without brackets"),
         (["group=a,b"], "has one group"),
         (["train.seed=" + "1," * 500 + "1", "train.steps=1,2"], "501 x 2 jobs, and the limit"),
     ],
@@ -143,6 +146,36 @@ def test_a_bad_sweep_submits_nothing(vlactl, job_file, axes, complaint):
     assert (code, out) == (2, "")
     assert complaint in err
     assert "there is no group" in vlactl.refusal("jobs", "--group", "bad")
+
+
+@pytest.mark.parametrize(
+    ("setting", "axis"),
+    [
+        ("train.optimizer.lr=0.5", "train.optimizer={lr: 0.1},{lr: 0.2}"),
+        ("train.optimizer={lr: 0.5}", "train.optimizer.lr=0.1,0.2"),
+        ("train.steps=100", "train.epochs=1,2"),
+        ("train.ema.decay=0.9", "train.ema={warmup: false},null"),
+        ("train.optimizer.groups.0.match=a", "train.optimizer.groups=[],[{match: b}]"),
+    ],
+)
+def test_a_sweep_may_not_overwrite_a_set(vlactl, job_file, setting, axis):
+    code, out, err = run(vlactl, "submit", job_file, "--set", setting, *sweep(axis), "--group", "b")
+    assert (code, out) == (2, "")
+    assert f'overwrites --set "{setting}"' in err
+
+
+@pytest.mark.parametrize(
+    ("setting", "axis"),
+    [
+        ("train.optimizer.weight_decay=0.5", "train.optimizer={lr: 0.1},{lr: 0.2}"),
+        ("data.datasets=[{name: a}]", "data.datasets.0.path=/a,/b"),
+        ("evaluation.suites=[{tabletop: {}}, {name: a, command: {run: [b]}}]", "train.seed=1,2"),
+        ("train.seed=1", "data.datasets.0.path='[a,b]'"),
+        ("train.seed=1", "train.optimizer.betas=[0.8,0.9]"),
+    ],
+)
+def test_a_sweep_may_add_to_a_set(parked, setting, axis):
+    assert parked("--set", setting, *sweep(axis))
 
 
 def test_the_coordinator_checks_every_job_first(vlactl, job_file):
@@ -159,6 +192,41 @@ def test_the_same_key_adds_only_what_is_new(vlactl, parked):
     assert [job["id"] for job in again[1:]] == [job["id"] for job in first]
     assert len(vlactl("jobs", first[0]["group"])) == 3
     assert parked(*sweep("train.seed=1,2"))[0]["group"] != first[0]["group"]
+
+
+def test_the_same_key_finds_jobs_however_they_are_swept(vlactl, parked):
+    def ids(*axes):
+        jobs = parked(*sweep(*axes), "--submission-key", "weekly", "--group", "weekly")
+        return {job["id"] for job in jobs}
+
+    path = "data.datasets.0.path=/a/data"
+    first = ids("train.optimizer.lr=1e-1,1e-2", path)
+    assert ids(path, "train.optimizer.lr=0.01,0.1") == first
+    assert ids("train.optimizer.lr=1e-1,1e-2", f"{path},/b/data", "train.batch_size=2,4") > first
+    assert len({job["name"] for job in vlactl("jobs", "weekly")}) == 8
+    assert len(vlactl("jobs", "weekly")) == 8
+
+
+def test_a_commands_arguments_are_compared_one_by_one(vlactl, tmp_path):
+    script = """echo '{"step": 1, "sec/step": 0.25}' >&$VLA_REPORT_FD"""
+    own = command_job(tmp_path, "bash", "-c", script, "--lr=1", "--batch_size=1")
+    axes = ["command.run.3=--lr=1e-3,--lr=1e-4", "command.run.4=--batch_size=128,--batch_size=8"]
+    vlactl("submit", own, *sweep(*axes), "--group", "own-arguments")
+    vlactl("wait", "own-arguments")
+    _, out, _ = run(vlactl, "compare", "own-arguments", "--sort", "run.4")
+    header, *rows = (line.split() for line in out.splitlines())
+    assert header == ["id", "run.3", "run.4", "state", "step", "sec/step"]
+    assert [row[2] for row in rows] == ["--batch_size=8"] * 2 + ["--batch_size=128"] * 2
+    assert rows[0][-1] == "0.25"
+    [lowest, *_] = vlactl("compare", "own-arguments", "--sort", "command.run.3")
+    assert lowest["settings"] == {"command.run.3": "--lr=1e-4", "command.run.4": "--batch_size=128"}
+
+
+def test_jobs_sort_by_name_and_state(vlactl, parked):
+    b, a = (parked("--set", f"name=sorted-{letter}")["id"] for letter in "ba")
+    vlactl("cancel", a)
+    for column in ("name", "state"):
+        assert [job["id"] for job in vlactl("compare", b, a, "--sort", column)] == [a, b]
 
 
 def test_a_group_and_a_job_of_one_name(vlactl, parked):
@@ -179,7 +247,7 @@ def test_cancel_starts_none_of_the_queue(vlactl, tmp_path):
     vlactl("submit", endless, *sweep("command.run.1=1000,1001,1002,1003"), "--group", "slow")
     wait_until(lambda: [job["attempt"] for job in vlactl("jobs", "slow")] == [1, 1, 0, 0])
     # The device and the threads, which only the first two have settled, are no difference.
-    assert vlactl("compare", "slow")[3]["settings"] == {"command.run": ["sleep", "1003"]}
+    assert vlactl("compare", "slow")[3]["settings"] == {"command.run.1": "1003"}
     waiting = vlactl.start("wait", "slow")
     jobs = vlactl("cancel", "slow")
     assert [job["state"] for job in jobs] == ["cancelled"] * 4
@@ -206,7 +274,8 @@ def test_twenty_jobs_fit_a_terminal(vlactl, parked):
     _, out, _ = run(vlactl, "compare", "twenty", "--sort", "seed", "--descending")
     header, *rows = (line.split() for line in out.splitlines())
     assert header == ["id", "path", "datasets.0.name", "robot", "seed", "lr", "state", "step"]
-    assert len(rows) == 20 and rows[0][1:] == [".../one", "one", "one", "4", "0.1", "queued", "0/3"]
+    assert len(rows) == 20
+    assert rows[0][1:] == [".../long/for/any/table/one", "one", "one", "4", "0.1", "queued", "0/3"]
     assert f"{folder}/one" in run(vlactl, "compare", "twenty", "--all")[1]
     assert "give one of path," in vlactl.refusal("compare", "twenty", "--sort", "speed")
 

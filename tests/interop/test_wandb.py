@@ -4,13 +4,28 @@ import contextlib
 import json
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from conftest import BUILD, ROOT, await_step, submit_tiny, wait_until
+from conftest import BUILD, ROOT, Vlactl, await_step, submit_tiny, wait_until
 from wandb.proto.wandb_internal_pb2 import Record
+
+# Saves at its second step, and adds a value to that step once the file `go` is there.
+LATE = r"""
+import json, os, time
+def report(**values):
+    os.write(int(os.environ["VLA_REPORT_FD"]), json.dumps(values).encode() + b"\n")
+report(step=1, loss=1)
+open("saved", "w").close()
+report(step=2, loss=0.5, checkpoint=os.path.abspath("saved"))
+while not os.path.exists("go"):
+    time.sleep(0.05)
+report(val_acc=0.75)
+report(step=3, loss=0.25)
+"""
 
 
 def records_in(file):
@@ -125,6 +140,44 @@ def test_it_follows_restarts_and_goes_on_when_started_again(vlactl, tiny_data, t
     with bridge.running() as process:
         process.wait()
     assert bridge.history(bridge.runs()[2]) == []
+
+
+def test_a_value_that_a_command_adds_to_its_last_step_is_sent(vlactl, tmp_path):
+    (tmp_path / "own.yaml").write_text(
+        json.dumps({"command": {"run": [sys.executable, "-c", LATE]}})
+    )
+    job = vlactl("submit", tmp_path / "own.yaml")["id"]
+    wait_until(lambda: vlactl("status", job)["checkpoint_step"] == 2)
+    bridge = Bridge(vlactl, tmp_path, job)
+    with bridge.running() as process:
+        wait_until(lambda: (bridge.last_row() or {}).get("step") == 2)
+        (tmp_path / "go").touch()
+        process.wait()
+    entries = bridge.history(bridge.runs()[0])
+    assert losses(entries) == [(1, 1), (2, 0.5), (3, 0.25)]
+    assert [(e["step"], e["train/val_acc"]) for e in entries if "train/val_acc" in e] == [(2, 0.75)]
+
+
+def test_catching_up_takes_little_memory_and_can_be_stopped(tmp_path, request):
+    vlactl = Vlactl(tmp_path / "home")
+    request.addfinalizer(lambda: vlactl("down"))
+    vlactl("up", "--port", "0", "--http-port", "0")
+    (tmp_path / "own.yaml").write_text("command: {run: ['true']}")
+    job = vlactl("wait", vlactl("submit", tmp_path / "own.yaml")["id"])["id"]
+    vlactl("down")
+    with contextlib.closing(sqlite3.connect(tmp_path / "home/state.db")) as database, database:
+        rows = ((job, step) for step in range(1, 500_001))
+        database.executemany("INSERT INTO steps VALUES (?, ?, 1, 0, 0, 1, 1, 1, '{}', 0)", rows)
+    vlactl("up")
+
+    bridge = Bridge(vlactl, tmp_path, job)
+    with bridge.running() as process:
+        wait_until(lambda: any(f.stat().st_size > 99_999 for f in tmp_path.glob("wandb/*/*.wandb")))
+        status = Path(f"/proc/{process.pid}/status").read_text()
+        assert int(status.partition("VmHWM:")[2].split()[0]) < 200_000
+    reached = bridge.last_row()["step"]
+    assert reached < 500_000
+    assert losses(bridge.history(bridge.runs()[0])) == [(n, 1) for n in range(1, reached + 1)]
 
 
 def test_an_unknown_job_is_named_and_makes_no_run(vlactl, tmp_path):

@@ -52,7 +52,9 @@ def page(browser):
         page = context.new_page()
         page.set_default_timeout(60_000)
         page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda m: re.search("Policy|TypeError", m.text) and faults.append(m))
+        # A fetch fails with a TypeError too, while the coordinator is away.
+        fault = re.compile("Policy|TypeError(?!: Failed to fetch)")
+        page.on("console", lambda m: fault.search(m.text) and faults.append(m))
         page.on("request", lambda request: origins.add(urlsplit(request.url).netloc))
         yield page
     assert not faults
@@ -182,7 +184,7 @@ def test_one_spike_in_a_million_steps_is_drawn_and_found(tmp_path, tiny_data, pa
     vlactl("down")
     with contextlib.closing(sqlite3.connect(tmp_path / "state.db")) as database, database:
         rows = ((job, step, 77 if step == 654_321 else 1) for step in range(2, 1_000_001))
-        database.executemany("INSERT INTO steps VALUES (?, ?, 1, 0, 0, ?, 1, 1, '{}')", rows)
+        database.executemany("INSERT INTO steps VALUES (?, ?, 1, 0, 0, ?, 1, 1, '{}', 0)", rows)
     vlactl("up")
 
     page.goto(vlactl("open", job)["url"])
@@ -304,7 +306,7 @@ def test_the_tabs_show_texts_as_they_are_and_fit_a_phone(vlactl, ended, page, tm
 
 
 def test_a_command_job_gets_charts_of_what_it_reports(vlactl, page, tmp_path):
-    script = "for step in range(200, 1001, 200): print(f'step {step} reward {step / 8}')"
+    script = "for step in range(200, 1001, 200): print('step', step, 'reward', step / 8)"
     pattern = r"step (?P<step>\d+) reward (?P<reward>\S+)"
     job = {"command": {"run": [sys.executable, "-c", script], "patterns": [pattern]}}
     (tmp_path / "own.yaml").write_text(json.dumps(job))
@@ -316,6 +318,54 @@ def test_a_command_job_gets_charts_of_what_it_reports(vlactl, page, tmp_path):
     go_to(page, "Time")
     expect(page.get_by_role("table", name="Wall time")).to_be_visible()
     assert not re.search("NaN|undefined|Infinity", page.locator("main").text_content())
+
+
+def test_the_log_keeps_its_place_over_a_switch_of_tabs(vlactl, page, tmp_path):
+    def leave_and_return():
+        go_to(page, "Events")
+        expect(log).to_contain_text("submitted")
+        go_to(page, "Logs")
+        expect(log).to_contain_text("rank 0")
+
+    script = "seq 150; until [ -e go ]; do sleep 0.1; done; seq 151 300"
+    (tmp_path / "chatty.yaml").write_text(json.dumps({"command": {"run": ["sh", "-c", script]}}))
+    page.goto(vlactl("open", vlactl("submit", tmp_path / "chatty.yaml")["id"])["url"])
+    go_to(page, "Logs")
+    log = page.get_by_role("log")
+    expect(log.get_by_text("150", exact=True)).to_be_in_viewport()
+    leave_and_return()
+    (tmp_path / "go").touch()
+    expect(log.get_by_text("300", exact=True)).to_be_in_viewport()
+    log.evaluate("list => list.scrollTop = 500")
+    leave_and_return()
+    assert log.evaluate("list => list.scrollTop") == 500
+
+
+def test_a_large_group_is_compared_whole_and_its_lines_differ(vlactl, page, tmp_path):
+    (tmp_path / "job.yaml").write_text("{command: {run: ['true']}, resources: {labels: [moon]}}")
+    axes = ["max_restarts=1,2", "command.run.1=" + ",".join(map(str, range(30)))]
+    vlactl("submit", tmp_path / "job.yaml", "--group=large", *(f"--sweep={axis}" for axis in axes))
+    vlactl("cancel", "large")
+    page.goto(vlactl("open", "large")["url"])
+    expect(page.locator("main")).to_contain_text("the first 30 of 60 jobs")
+    expect(page.locator("main")).to_contain_text("vlactl compare large")
+    expect(page.get_by_role("columnheader", name="max_restarts")).to_be_visible()
+    swatches = page.get_by_role("table", name="Jobs").locator(".swatch")
+    assert len(set(swatches.evaluate_all("s => s.map(e => getComputedStyle(e).background)"))) == 30
+
+
+def test_the_header_and_the_step_keep_to_a_line_on_a_phone(vlactl, page, tmp_path):
+    script = """echo '{"step": 15000}' >&$VLA_REPORT_FD"""
+    job = {"command": {"run": ["bash", "-c", script], "steps": 15000}}
+    (tmp_path / "long.yaml").write_text(json.dumps(job))
+    vlactl("wait", vlactl("submit", tmp_path / "long.yaml")["id"])
+    page.set_viewport_size({"width": 380, "height": 700})
+    page.goto(vlactl("open", "long")["url"])
+    step = page.locator(".tiles dd").first
+    expect(step).to_have_text("15,000 / 15,000")
+    for part in (step, *page.locator("header button").all()):
+        assert part.bounding_box()["height"] < 35
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380
 
 
 def test_a_viewer_signs_in_and_is_signed_out_by_a_revoke(vlactl, ended, page):

@@ -97,6 +97,21 @@ TEST_F(TensorBoardTest, ACommandsMissingMetricsAreLeftOutButNotItsNans) {
               ElementsAre("10 train/loss time/step_seconds"));
 }
 
+TEST_F(TensorBoardTest, AStepThatComesAgainAddsItsNewValues) {
+  tensorboard::TrainingRun run(Attempt(1), 5, absl::UnixEpoch());
+  for (const char* text :
+       {"step: 5", "step: 6", "step: 6 values {key: 'acc' value: 1}", "step: 7",
+        "step: 6 values {key: 'stale' value: 1}"}) {
+    auto step = Parse<v1::Step>(text);
+    step.set_grad_norm(kNotReported);
+    step.set_lr(kNotReported);
+    Must(run.Add(step, absl::UnixEpoch()));
+  }
+  Must(run.Flush());
+  EXPECT_THAT(SummariesIn(FileOf(1)),
+              ElementsAre("6 train/loss", "6 train/acc", "7 train/loss"));
+}
+
 TEST_F(TensorBoardTest, ALaterAttemptSilencesOneThatWasCutOff) {
   const absl::Time time = absl::UnixEpoch();
   tensorboard::TrainingRun cut_off(Attempt(1), 0, time);

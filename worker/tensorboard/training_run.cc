@@ -32,12 +32,14 @@ TrainingRun::TrainingRun(const v1::Assignment& assignment, int64_t start_step,
     : job_folder_(assignment.checkpoint_dir()),
       job_name_(assignment.job().name()),
       file_name_(AttemptFileName(assignment.attempt())),
+      start_step_(start_step),
       last_step_(start_step),
       unwritten_(OpeningRecords(start_step + 1, time)) {}
 
 absl::Status TrainingRun::Add(const v1::Step& step, absl::Time time) {
-  if (step.step() <= last_step_) return absl::OkStatus();
-  last_step_ = step.step();
+  if (step.step() <= start_step_ || step.step() < last_step_)
+    return absl::OkStatus();
+  if (std::exchange(last_step_, step.step()) != step.step()) recorded_.clear();
   if (unwritten_.size() > kMaxUnwrittenBytes)
     return absl::ResourceExhaustedError("too many steps wait for the disk");
 
@@ -48,8 +50,10 @@ absl::Status TrainingRun::Add(const v1::Step& step, absl::Time time) {
   values.insert(step.values().begin(), step.values().end());
   Summary summary;
   for (const auto& [name, value] : values) {
-    if (IsReported(value)) AddScalar(TagOf(name), value, summary);
+    if (IsReported(value) && recorded_.insert(name).second)
+      AddScalar(TagOf(name), value, summary);
   }
+  if (summary.value().empty()) return absl::OkStatus();
   unwritten_ += SummaryRecord(std::move(summary), step.step(), time);
   return absl::OkStatus();
 }

@@ -2,6 +2,7 @@
 #define VLA_WORKER_TENSORBOARD_TRAINING_RUN_H_
 
 #include <cstdint>
+#include <set>
 #include <string>
 
 #include "absl/time/time.h"
@@ -17,8 +18,9 @@ class TrainingRun {
   TrainingRun(const v1::Assignment& assignment, int64_t start_step,
               absl::Time time);
 
-  // Ignores a step that does not advance, as the coordinator does. Fails, and
-  // leaves the step out, if too much is waiting to be written.
+  // A command's last step may come again, and then adds the values that are
+  // new. Ignores earlier steps, and the one that the attempt starts from.
+  // Fails, and leaves the step out, if too much is waiting to be written.
   absl::Status Add(const v1::Step& step, absl::Time time);
   // Makes the next Flush() outlast a power cut.
   void RequestSync() { wants_sync_ = true; }
@@ -33,8 +35,11 @@ class TrainingRun {
   const fs::path job_folder_;
   const std::string job_name_;
   const std::string file_name_;
+  const int64_t start_step_;
 
   int64_t last_step_;
+  // The values of that step which have a record.
+  std::set<std::string> recorded_;
   std::string unwritten_;
   bool wants_sync_ = false;
   fs::path path_;

@@ -5,7 +5,7 @@ import { h, patch } from "./dom.js";
 import { count, counted, number } from "./format.js";
 import { lineStyle } from "./metrics.js";
 import { Run } from "./run.js";
-import { badge, heading, jobName, muted, progress, result, swatch, table } from "./widgets.js";
+import { badge, heading, jobName, muted, progress, result, table } from "./widgets.js";
 
 // More than these get a table of their own, with a row for each.
 const SETTINGS_AS_COLUMNS = 4;
@@ -41,6 +41,7 @@ export class CompareView {
     patch(
       this.#top,
       h("div", { class: "heading" }, h("h1", {}, this.#which.group ?? "Comparison"), muted(note, differences.length === 0 && total > 1 && ", with the same settings")),
+      total > jobs.length && whereTheOthersAre(this.#which.group),
       this.#legend(entries, inline ? differences : []),
     );
     patch(this.#settings, !inline && settingsTable(entries, differences));
@@ -59,7 +60,7 @@ export class CompareView {
     };
     const columns = [
       { title: "", class: "tight", cell: toggle },
-      { title: "Job", class: "name", cell: ({ run, color }) => [swatch(`var(${color})`), jobName(run.job)] },
+      { title: "Job", class: "name", cell: (entry) => [lineSwatch(entry), jobName(entry.run.job)] },
       ...differences.map(({ key, values }) => ({ title: key, class: "setting", cell: ({ index }) => values[index] })),
       { title: "State", class: "extra", cell: ({ run }) => badge(run.job.state) },
       { title: "Step", class: "steps extra", cell: ({ run }) => progress(run.job) },
@@ -70,9 +71,20 @@ export class CompareView {
   }
 }
 
+function whereTheOthersAre(group) {
+  const command = h("code", {}, `vlactl compare ${group ?? "JOB..."}`);
+  return h("p", { class: "muted" }, "To draw others, tick them under ", h("a", { href: "#/" }, "Jobs"), ". ", command, " lists them all.");
+}
+
+// A piece of the job's line, as colours repeat and only the dash then tells jobs apart.
+function lineSwatch({ color, dash: [on = 1, off = 0] }) {
+  const background = `repeating-linear-gradient(90deg, var(${color}) 0 ${on}px, transparent 0 ${on + off}px)`;
+  return h("span", { class: "swatch line", style: { background } });
+}
+
 function settingsTable(entries, differences) {
-  const columns = entries.map(({ label, color, index }) => (
-    { title: [swatch(`var(${color})`), label], class: "setting", cell: ({ values }) => values[index] }));
+  const columns = entries.map(({ label, color, dash, index }) => (
+    { title: [lineSwatch({ color, dash }), label], class: "setting", cell: ({ values }) => values[index] }));
   const list = table("Settings that differ", [{ title: "Key", class: "setting", cell: ({ key }) => key }, ...columns], differences);
   return [heading("Settings that differ", muted(count(differences.length))), h("div", { class: "capped" }, list)];
 }

@@ -18,6 +18,8 @@ class Feed {
   #wantsEarlier = false;
   #filter = "";
   #earlier;
+  // Where the list was when its tab was left. Off the page, it has no position of its own.
+  #left = { following: true, top: 0 };
   #list = h("div", { class: "card feed", tabindex: 0, role: "log", "aria-live": "off" });
 
   // `line` gives the cells of an entry.
@@ -36,6 +38,19 @@ class Feed {
     });
     this.#list.setAttribute("aria-label", topic);
     this.element = h("div", { class: topic }, h("div", { class: "toolbar" }, search, this.#earlier), this.#list);
+  }
+
+  leave() {
+    this.#left = { following: this.#isFollowing(), top: this.#list.scrollTop };
+  }
+
+  enter() {
+    this.#list.scrollTop = this.#left.following ? this.#list.scrollHeight : this.#left.top;
+  }
+
+  #isFollowing() {
+    const { isConnected, scrollHeight, scrollTop, clientHeight } = this.#list;
+    return isConnected ? scrollHeight - scrollTop - clientHeight < 30 : this.#left.following;
   }
 
   async refresh({ job }) {
@@ -57,8 +72,7 @@ class Feed {
       more = page.length === PAGE_ENTRIES;
     }
     if (added.length === 0) return;
-    const { scrollHeight, scrollTop, clientHeight } = this.#list;
-    const following = scrollHeight - scrollTop - clientHeight < 30;
+    const following = this.#isFollowing();
     this.#entries.push(...added);
     if (following && this.#entries.length > KEPT_WHILE_FOLLOWING) {
       this.#entries = this.#entries.slice(-KEPT_WHILE_FOLLOWING);

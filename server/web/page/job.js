@@ -1,5 +1,5 @@
 // One job: where it stands, and a tab for each thing that it has. A tab has an `element` and a
-// `refresh(run)`.
+// `refresh(run)`, and perhaps a `leave()` and an `enter()`.
 import { get } from "./api.js";
 import { CheckpointsTab } from "./checkpoints.js";
 import { Curves } from "./curves.js";
@@ -45,8 +45,10 @@ export class JobView {
     patch(this.#links, [...TABS].map(link));
     const [, Tab] = TABS.get(name);
     if (!this.#tabs.has(name)) this.#tabs.set(name, new Tab(this.#wake));
+    this.#tab?.leave?.();
     this.#tab = this.#tabs.get(name);
     this.#body.replaceChildren(this.#tab.element);
+    this.#tab.enter?.();
   }
 
   async refresh() {
