@@ -155,7 +155,8 @@ void Comparison::Gather() {
   settings_ = DifferingSettings(jobs);
 }
 
-absl::Status Comparison::Sort(const std::string& name, bool descending) {
+absl::StatusOr<std::vector<Json>> Comparison::ValuesToSort(
+    const std::string& name) {
   std::vector<Json> values(jobs_.size());
   bool known = name == "loss" || name == "best";
   for (size_t i = 0; i < jobs_.size(); ++i) {
@@ -186,6 +187,11 @@ absl::Status Comparison::Sort(const std::string& name, bool descending) {
         "one of ",
         Printable(absl::StrJoin(names, ", "))));
   }
+  return values;
+}
+
+absl::Status Comparison::Sort(const std::string& name, bool descending) {
+  VLA_ASSIGN_OR_RETURN(std::vector<Json> values, ValuesToSort(name));
   std::ranges::transform(values, values.begin(), SortKey);
   std::vector<size_t> order(jobs_.size());
   std::iota(order.begin(), order.end(), 0);

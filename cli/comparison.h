@@ -40,6 +40,8 @@ class Comparison {
   };
 
   void Gather();
+  // One for each job. A result among them is shown from then on.
+  absl::StatusOr<std::vector<Json>> ValuesToSort(const std::string& name);
   std::vector<Fact> SettingFacts(bool short_keys) const;
   std::vector<Fact> ResultFacts() const;
   std::vector<std::string> ShownValues() const;

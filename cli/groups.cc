@@ -153,16 +153,11 @@ absl::Status PrintSweepNotices(Client& client, const Statuses& jobs) {
 }
 
 // A point's key stands for its settings. So a job that already has the key is
-// that point, even if it got another name or PATH, which the coordinator
-// refuses. Only the refusal tells its id.
-absl::StatusOr<v1::JobStatus> SubmitOrFind(
-    Client& client, const v1::SubmitJobRequest& request) {
-  auto job = client.Call(&Client::Stub::SubmitJob, request);
-  std::string_view refusal = job.status().message();
-  if (!absl::IsAlreadyExists(job.status()) ||
-      !absl::ConsumePrefix(&refusal, "this submission_key belongs to job "))
-    return job;
-  return client.GetJob(std::string(refusal.substr(0, refusal.find(','))));
+// that point, even if it got another name or PATH.
+absl::StatusOr<v1::JobStatus> SubmitOrFind(Client& client,
+                                           v1::SubmitJobRequest request) {
+  request.set_key_suffices(true);
+  return client.Call(&Client::Stub::SubmitJob, request);
 }
 
 // Adds to `jobs`, and prints each id as soon as there is one.

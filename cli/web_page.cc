@@ -42,7 +42,7 @@ absl::StatusOr<v1::PageAccess> AskForPage(Client& client) {
 std::optional<std::string> TunnelHost(const Client& client,
                                       const v1::PageAccess& page) {
   if (!IsLoopback(HostOf(page.url()))) return std::nullopt;
-  if (const std::string host = HostOf(client.address()); !IsLoopback(host))
+  if (std::string host = HostOf(client.address()); !IsLoopback(host))
     return host;
   if (!VariableText("SSH_CONNECTION").empty()) return HostName();
   return std::nullopt;

@@ -87,12 +87,11 @@ class Completer {
       Settle(equals + 1);
       if (const auto* flag = FindFlag(*command_, word.substr(0, equals)))
         OfferValues(*flag);
-    } else if (IsFlag(word)) {
-      OfferFlags();
-    } else if (!command_->commands.empty()) {
+    } else if (!IsFlag(word) && !command_->commands.empty()) {
       for (const Syntax& inner : command_->commands)
         Offer(inner.name, inner.description);
-    } else if (const auto* argument = FindPositional(*command_, positionals_)) {
+    } else if (const auto* argument = FindPositional(*command_, positionals_);
+               argument != nullptr && !IsFlag(word)) {
       OfferValues(*argument);
     } else {
       OfferFlags();

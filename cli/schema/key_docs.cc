@@ -32,8 +32,8 @@ class CommentedPool {
   }
 
   static const DescriptorPool& Get() {
-    static const absl::NoDestructor<CommentedPool> kInstance;
-    return kInstance->pool_;
+    static const absl::NoDestructor<CommentedPool> instance;
+    return instance->pool_;
   }
 
  private:

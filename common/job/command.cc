@@ -115,7 +115,7 @@ Placeholders PlaceholdersOf(const v1::Job& job, const CommandFacts& facts) {
 
 absl::StatusOr<std::string> FillIn(std::string_view text,
                                    const Placeholders& values) {
-  static const LazyRE2 kNext = {
+  static const LazyRE2 next = {
       R"((?s)(.*?)(?:(\$\{)|\{(\{[A-Za-z_]+(?::0\d\d?)?\})\}|)"
       R"(\{([A-Za-z_]+)(?::0(\d\d?))?\}))"};
   std::string filled;
@@ -124,8 +124,8 @@ absl::StatusOr<std::string> FillIn(std::string_view text,
   std::string escaped;
   std::string name;
   std::optional<size_t> width;
-  while (RE2::Consume(&text, *kNext, &before, &variable, &escaped, &name,
-                      &width)) {
+  while (
+      RE2::Consume(&text, *next, &before, &variable, &escaped, &name, &width)) {
     absl::StrAppend(&filled, before, variable, escaped);
     if (name.empty()) continue;
     const auto found = values.find(absl::AsciiStrToLower(name));
@@ -186,9 +186,9 @@ void CheckCommand(const v1::Job& job, std::vector<Problem>& problems) {
   CheckPlaceholders(command.run(), "command.run", values, problems);
   CheckPlaceholders(command.resume(), "command.resume", values, problems);
   CheckPlaceholders(command.env(), "command.env", values, problems);
-  static const LazyRE2 kVariable = {R"(^[A-Za-z_]\w*=)"};
+  static const LazyRE2 assignment = {R"(^[A-Za-z_]\w*=)"};
   for (int i = 0; i < command.env_size(); ++i) {
-    if (!RE2::PartialMatch(command.env(i), *kVariable)) {
+    if (!RE2::PartialMatch(command.env(i), *assignment)) {
       problems.push_back({absl::StrCat("command.env.", i),
                           "must be NAME=VALUE, such as HF_HUB_OFFLINE=1"});
     }

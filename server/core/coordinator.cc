@@ -237,7 +237,8 @@ absl::StatusOr<std::string> Coordinator::Submit(
   if (const auto earlier = jobs_by_key_.find({owner, request.submission_key()});
       earlier != jobs_by_key_.end()) {
     const JobMachine& job = *earlier->second;
-    if (google::protobuf::util::MessageDifferencer::Equals(
+    if (request.key_suffices() ||
+        google::protobuf::util::MessageDifferencer::Equals(
             job.record().submitted(), request.job())) {
       return job.id();
     }

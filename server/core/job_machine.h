@@ -124,12 +124,16 @@ class JobMachine {
 
   void GiveUpPath(const std::string& path);
   void OnPid(int rank, int pid);
+
+  // In job_progress.cc.
+  static std::string DescribeOrigin(int64_t checkpoint_step);
   void OnStart(const v1::TrainingStart& start);
   void OnStep(const v1::Step& step, int64_t time_ms);
   // Returns how many steps it is ahead of the job, unless it does not count.
   std::optional<int64_t> AdmitStep(const v1::Step& step);
   void OnCheckpoint(const v1::Checkpoint& checkpoint);
   void OnTrainersCheckpoint(const v1::Checkpoint& checkpoint);
+
   void OnExit(int rank, const v1::RankReport::Exit& exit);
   void OnProfile(const v1::Profile& profile);
   // Answers an open order with an error, as the attempt ends.

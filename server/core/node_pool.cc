@@ -31,7 +31,7 @@ std::string NodePool::Describe() const {
 
 std::string NodePool::ExplainWait(
     const std::string& slots, const std::set<std::string>& connected) const {
-  const std::string wanted = slots + " from Slurm";
+  std::string wanted = slots + " from Slurm";
   int running = 0;
   for (const v1::Allocation& allocation : allocations) {
     if (allocation.state() == "completing") continue;

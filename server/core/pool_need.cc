@@ -1,5 +1,6 @@
 // What the coordinator needs of its Slurm pool, and does with the news of it.
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <utility>
 
@@ -30,7 +31,7 @@ PoolNeed::Worker::State StateInPool(const WorkerPool::Worker& worker) {
 }  // namespace
 
 bool Coordinator::EvaluationsLackWorker() const {
-  for (const auto& [claim, job] : evaluating_) {
+  for (const JobMachine* job : std::views::values(evaluating_)) {
     for (const v1::EvaluationRecord* ready : job->evaluations().Ready()) {
       const auto may = [&](const v1::WorkerIdentity& worker) {
         return MayEvaluate(worker, job->status(), ready->evaluation().suite());

@@ -86,7 +86,7 @@ def weights(vlactl, job):
 def assert_unbroken(pool, job, vlactl, data, *settings):
     """Ends the job, and compares it with a run of the same length that nothing disturbs."""
     status = pool.vlactl("cancel", job)
-    assert (status["failures"], status["seconds"]["lost"]) == (0, 0)
+    assert (status["failures"], status["seconds"]["lost_steps"]) == (0, 0)
     kinds = {event["kind"] for event in pool.vlactl("events", job)}
     assert not kinds & {"rank_failed", "worker_lost", "worker_quarantined", "warning"}
     whole = submit_tiny(vlactl, data, *ENDLESS, *settings, f"train.steps={status['step']}")
@@ -172,7 +172,7 @@ def test_allocations_outlive_a_coordinator_but_not_down(slurm, pool, tiny_data):
     vlactl("up")
     pool.train_on(job, 2)
     status = vlactl("status", job)
-    assert (status["failures"], status["seconds"]["lost"]) == (0, 0)
+    assert (status["failures"], status["seconds"]["lost_steps"]) == (0, 0)
 
 
 def test_an_ended_job_is_evaluated_and_removed_with_no_worker_up(slurm, pool, tiny_data):

@@ -135,7 +135,7 @@ def with_engine(folder, flavour="cpu", **answers):
     answers = {"version": f"""echo '{{"flavour": "{flavour}"}}'"""} | answers
     cases = "".join(f"{command}) {body};;\n" for command, body in answers.items())
     script(folder / "vla-rank", f"case $1 in\n{cases}*) echo '{{}}';;\nesac")
-    for program in ("vla-server", "vla-worker"):
+    for program in ("vla-server", "vla-worker", "vla-command"):
         (folder / program).symlink_to(BUILD / "bin" / program)
     return shutil.copy(VLACTL, folder)
 

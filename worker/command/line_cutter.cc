@@ -7,11 +7,11 @@
 namespace vla {
 
 std::vector<LineCutter::Line> LineCutter::Add(std::string_view bytes) {
-  static const LazyRE2 kEscape = {R"(\x1b\[[0-?]*[ -/]*[@-~])"};
+  static const LazyRE2 escape = {R"(\x1b\[[0-?]*[ -/]*[@-~])"};
   std::vector<Line> lines;
   for (const char byte : bytes) {
     if (byte == '\n' || (after_return_ && byte != '\r')) {
-      RE2::GlobalReplace(&text_, *kEscape, "");
+      RE2::GlobalReplace(&text_, *escape, "");
       if (!text_.empty())
         lines.push_back({std::exchange(text_, ""), /*passing=*/byte != '\n'});
     }

@@ -54,7 +54,7 @@ absl::Status ProcessTree::Start(Command command) {
   return absl::OkStatus();
 }
 
-std::optional<ExitStatus> ProcessTree::Poll() {
+std::optional<ExitStatus> ProcessTree::Poll() const {
   int status = 0;
   for (pid_t ended = 0; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
     if (ended == pid_) return ExitStatus(status);

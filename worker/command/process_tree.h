@@ -38,7 +38,7 @@ class ProcessTree {
   pid_t pid() const { return pid_; }
 
   // Collects the processes that have ended, and tells if the trainer has.
-  std::optional<ExitStatus> Poll();
+  std::optional<ExitStatus> Poll() const;
   // Returns once none is left.
   void KillAll() const;
 

@@ -20,6 +20,8 @@
 
 namespace vla::tensorboard {
 
+// NOLINTBEGIN(misc-use-internal-linkage): Recorder::Queue has them as fields.
+
 // An attempt or an evaluation.
 struct Source {
   explicit Source(v1::Assignment assignment)
@@ -36,6 +38,8 @@ struct QueuedReport {
   v1::RankReport report;
   absl::Time time;
 };
+
+// NOLINTEND(misc-use-internal-linkage)
 
 namespace {
 
