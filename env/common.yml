@@ -1,6 +1,8 @@
 # The compiler and every library but LibTorch.
 dependencies:
   - gxx=15
+  # The oldest C library that the programs run with, whatever the builder has.
+  - sysroot_linux-64=2.34
   - cmake=4
   - ninja=1
   - ccache=4

@@ -81,6 +81,7 @@ def test_the_recipe_has_the_release_and_the_pins_of_env():
     needs = recipe["requirements"]
     *host, by_flavour = needs["host"]
     build = [f"gxx {variants['cxx_compiler_version'][0]}.*", *needs["build"][2:]]
+    build.append(f"sysroot_linux-64 {variants['c_stdlib_version'][0]}.*")
     unpinned = {"fontconfig", "openssl", "re2", "zlib"}
     common = {pin for pin in pins("common.yml") if not pin.startswith(("gmock", "gtest", "mold"))}
     assert {*build, *host} - unpinned == common
