@@ -69,7 +69,7 @@ class ActReferenceTest : public ::testing::TestWithParam<Case> {
     const std::string prefix = absl::StrCat("batch", update, "/");
     Batch samples = {
         {PaddingKey(kAction), reference_.at(prefix + PaddingKey(kAction))}};
-    uint64_t seed = uint64_t{1000} * (update + 1);
+    uint64_t seed = reference_.at("picture_seeds")[update].item<int64_t>();
     for (const v1::Feature& feature : data_.features()) {
       const v1::Feature::Camera& size = feature.camera();
       samples[feature.name()] =

@@ -8,6 +8,7 @@ change. --whole keeps all entries.
 """
 
 import argparse
+import copy
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -126,12 +127,46 @@ def make_batch(case: Case, update: int) -> dict[str, torch.Tensor]:
     return batch
 
 
-def make_pictures(case: Case, update: int) -> dict[str, torch.Tensor]:
+def make_pictures(case: Case, seed: int) -> dict[str, torch.Tensor]:
     pictures = {}
     for number, (name, size) in enumerate(case.cameras.items()):
-        pixels = (uniform(1000 * (update + 1) + number, (SAMPLES, *size, 3)) * 256).byte()
+        pixels = (uniform(seed + number, (SAMPLES, *size, 3)) * 256).byte()
         pictures[name] = (pixels.permute(0, 3, 1, 2) / 255 - IMAGENET_MEAN) / IMAGENET_STD
     return pictures
+
+
+def distance_from_kinks(backbone: torch.nn.Module, pictures: dict[str, torch.Tensor]) -> float:
+    """How near to zero any ReLU's input comes, as a share of its layer's typical one."""
+    distances = []
+
+    def measure(_: torch.nn.Module, inputs: tuple[torch.Tensor]) -> None:
+        sizes = inputs[0].abs()
+        distances.append((sizes.min() / sizes.mean()).item())
+
+    relus = [module for module in backbone.modules() if isinstance(module, torch.nn.ReLU)]
+    hooks = [relu.register_forward_pre_hook(measure) for relu in relus]
+    with torch.no_grad():
+        for batch in pictures.values():
+            backbone(batch.double())
+    for hook in hooks:
+        hook.remove()
+    return float(min(distances))
+
+
+def choose_picture_seeds(case: Case, policy: ACTPolicy) -> list[int]:
+    """One for each update.
+
+    Rounding decides whether an input within it of zero passes a ReLU, and that changes every
+    earlier layer's gradient by about 1e-3. So the first is the one that keeps furthest from zero.
+    """
+    seeds = [1000 * (update + 1) for update in range(UPDATES)]
+    if case.cameras:
+        backbone = copy.deepcopy(policy.model.backbone).double()
+        seeds[0] = max(
+            range(1000, 2000, 10),
+            key=lambda seed: distance_from_kinks(backbone, make_pictures(case, seed)),
+        )
+    return seeds
 
 
 def thin(tensors: dict[str, torch.Tensor], most: int) -> torch.Tensor:
@@ -143,10 +178,12 @@ def thin(tensors: dict[str, torch.Tensor], most: int) -> torch.Tensor:
 def record(case: Case, most: int) -> dict[str, torch.Tensor]:
     policy = build(case)
     out = fill(policy) | {"most": torch.tensor(most)}
+    seeds = choose_picture_seeds(case, policy)
+    out["picture_seeds"] = torch.tensor(seeds)
     parameters = dict(policy.named_parameters())
     before = {name: p.detach().clone() for name, p in parameters.items()}
     out["prediction"] = policy.predict_action_chunk(
-        make_batch(case, 0) | make_pictures(case, 0)
+        make_batch(case, 0) | make_pictures(case, seeds[0])
     ).contiguous()
 
     policy.train()
@@ -157,7 +194,7 @@ def record(case: Case, most: int) -> dict[str, torch.Tensor]:
         batch = make_batch(case, update)
         out |= {f"batch{update}/{key}": value for key, value in batch.items()}
         with mock.patch("torch.randn_like", return_value=batch["style_noise"]):
-            loss, terms = policy(batch | make_pictures(case, update))
+            loss, terms = policy(batch | make_pictures(case, seeds[update]))
         optimizer.zero_grad()
         loss.backward()
         norm = torch.nn.utils.clip_grad_norm_(policy.parameters(), 5.0)
