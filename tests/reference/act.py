@@ -153,20 +153,19 @@ def distance_from_kinks(backbone: torch.nn.Module, pictures: dict[str, torch.Ten
     return float(min(distances))
 
 
-def choose_picture_seeds(case: Case, policy: ACTPolicy) -> list[int]:
-    """One for each update.
+def choose_picture_seed(case: Case, policy: ACTPolicy, update: int) -> int:
+    """Of a hundred, the one whose pictures keep furthest from the kinks.
 
     Rounding decides whether an input within it of zero passes a ReLU, and that changes every
-    earlier layer's gradient by about 1e-3. So the first is the one that keeps furthest from zero.
+    earlier layer's gradient by about 1e-3.
     """
-    seeds = [1000 * (update + 1) for update in range(UPDATES)]
-    if case.cameras:
-        backbone = copy.deepcopy(policy.model.backbone).double()
-        seeds[0] = max(
-            range(1000, 2000, 10),
-            key=lambda seed: distance_from_kinks(backbone, make_pictures(case, seed)),
-        )
-    return seeds
+    if not case.cameras:
+        return 0
+    backbone = copy.deepcopy(policy.model.backbone).double()
+    return max(
+        range(1000 * (update + 1), 1000 * (update + 2), 10),
+        key=lambda seed: distance_from_kinks(backbone, make_pictures(case, seed)),
+    )
 
 
 def thin(tensors: dict[str, torch.Tensor], most: int) -> torch.Tensor:
@@ -178,8 +177,7 @@ def thin(tensors: dict[str, torch.Tensor], most: int) -> torch.Tensor:
 def record(case: Case, most: int) -> dict[str, torch.Tensor]:
     policy = build(case)
     out = fill(policy) | {"most": torch.tensor(most)}
-    seeds = choose_picture_seeds(case, policy)
-    out["picture_seeds"] = torch.tensor(seeds)
+    seeds = [choose_picture_seed(case, policy, 0)]
     parameters = dict(policy.named_parameters())
     before = {name: p.detach().clone() for name, p in parameters.items()}
     out["prediction"] = policy.predict_action_chunk(
@@ -191,6 +189,8 @@ def record(case: Case, most: int) -> dict[str, torch.Tensor]:
         policy.get_optim_params(), lr=1e-3, betas=(0.8, 0.95), eps=1e-6, weight_decay=0.1
     )
     for update in range(UPDATES):
+        if update > 0:
+            seeds.append(choose_picture_seed(case, policy, update))
         batch = make_batch(case, update)
         out |= {f"batch{update}/{key}": value for key, value in batch.items()}
         with mock.patch("torch.randn_like", return_value=batch["style_noise"]):
@@ -204,6 +204,7 @@ def record(case: Case, most: int) -> dict[str, torch.Tensor]:
             clipped = {name: p.grad for name, p in parameters.items()}
             out["gradients"] = thin(clipped, most)
         optimizer.step()
+    out["picture_seeds"] = torch.tensor(seeds)
     out["changes"] = thin({n: p.detach() - before[n] for n, p in parameters.items()}, most)
     return out
 
