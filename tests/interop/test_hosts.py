@@ -147,4 +147,6 @@ def test_a_job_goes_on_by_itself_once_a_full_disk_has_room(vlactl, tiny_data, tm
     assert vlactl("status", job)["state"] != "succeeded"
     (tmp_path / "filler").unlink()
     assert weights(vlactl, job) == weights(vlactl, submit_tiny(vlactl, tiny_data, *settings))
-    assert events(vlactl, job, "warning") == []
+    # Those are on the same disk.
+    warnings = [event["message"] for event in events(vlactl, job, "warning")]
+    assert [text for text in warnings if not text.startswith("TensorBoard's files")] == []
