@@ -116,15 +116,18 @@ class Sandbox:
         readable[EXAMPLES] = ROOT / "examples"
         for name in filter(shutil.which, ["tini", "prometheus"]):
             readable[f"/sbin/{name}"] = Path(shutil.which(name)).resolve()
-        flags = ["--proc", "/proc", "--dev", "/dev"]
+        steps = {}
         for kind, mounts in (
             ("--ro-bind", readable | self.service.readable),
             ("--bind", self.service.writable),
         ):
             for inside, outside in mounts.items():
-                flags += ["--dir", Path(inside).parent, kind, outside, inside]
+                steps[Path(inside)] = ["--dir", Path(inside).parent, kind, outside, inside]
         for inside, size in ({"/dev/shm": 64 << 20} | self.service.tmpfs).items():
-            flags += ["--perms", "1777", "--size", str(size), "--tmpfs", inside]
+            steps[Path(inside)] = ["--perms", "1777", "--size", str(size), "--tmpfs", inside]
+        # Outer ones first, or a private /tmp would hide a checkout that lies in /tmp.
+        flags = ["--proc", "/proc", "--dev", "/dev"]
+        flags += [flag for inside in sorted(steps) for flag in steps[inside]]
         return [*flags, "--dir", self.service.rules["folder"], "--remount-ro", "/"]
 
     def start(self):
