@@ -305,6 +305,8 @@ absl::StatusOr<std::vector<GridPoint>> ReadGrid(
     if (!job.has_group()) job.set_group(DefaultGroup(job.name(), sweep));
     job.set_name(PointName(job.name(), labels[i], key));
     point.request.set_submission_key(key.Hex());
+    // A job that has the key is this point, even with another name or PATH.
+    point.request.set_key_suffices(true);
     *point.request.mutable_job() = std::move(job);
   }
   return points;

@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
-#include "absl/strings/strip.h"
 #include "absl/time/clock.h"
 #include "cli/comparison.h"
 #include "cli/follow.h"
@@ -152,14 +151,6 @@ absl::Status PrintSweepNotices(Client& client, const Statuses& jobs) {
   return absl::OkStatus();
 }
 
-// A point's key stands for its settings. So a job that already has the key is
-// that point, even if it got another name or PATH.
-absl::StatusOr<v1::JobStatus> SubmitOrFind(Client& client,
-                                           v1::SubmitJobRequest request) {
-  request.set_key_suffices(true);
-  return client.Call(&Client::Stub::SubmitJob, request);
-}
-
 // Adds to `jobs`, and prints each id as soon as there is one.
 absl::Status SubmitPoints(Client& client, const std::vector<GridPoint>& points,
                           bool json, Statuses& jobs) {
@@ -167,14 +158,14 @@ absl::Status SubmitPoints(Client& client, const std::vector<GridPoint>& points,
     v1::SubmitJobRequest check = point.request;
     check.set_check_only(true);
     VLA_RETURN_IF_ERROR(
-        WithContext(SubmitOrFind(client, check).status(),
+        WithContext(client.Call(&Client::Stub::SubmitJob, check).status(),
                     "nothing was submitted: " + point.description));
   }
   const std::string remedy = absl::StrCat(
       "`vlactl jobs ", points[0].request.job().group(), "` lists what was.");
   SayOnInterrupt("Not all of the sweep was submitted. " + remedy);
   for (const GridPoint& point : points) {
-    auto job = SubmitOrFind(client, point.request);
+    auto job = client.Call(&Client::Stub::SubmitJob, point.request);
     if (!job.ok()) {
       return absl::AbortedError(
           absl::StrCat(point.description, ": ", job.status().message(),
